@@ -1,0 +1,1 @@
+"""A small agent runtime. Start reading at `nanocore.agent.loop`."""
