@@ -1,0 +1,1 @@
+"""One turn, from message to reply. Read `loop.py` first, then `runner.py`."""

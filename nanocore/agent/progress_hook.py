@@ -1,0 +1,55 @@
+"""The hook that turns the runner's callbacks into progress for a screen."""
+
+from nanocore.agent.hook import AgentHook, HookContext
+from nanocore.agent.turn import OnProgress
+from nanocore.bus.events import (
+    ReasoningDelta,
+    Remark,
+    RetryWait,
+    StreamEnded,
+    TextDelta,
+    ToolFinished,
+    ToolStarted,
+)
+from nanocore.messages import ToolCall
+from nanocore.providers.base import ProviderError
+from nanocore.tools.base import ToolResult
+
+
+class ProgressHook(AgentHook):
+    """Made anew for each turn, because it knows where that turn's progress goes."""
+
+    def __init__(self, on_progress: OnProgress) -> None:
+        self._send = on_progress
+        self._text_began = False
+        self._held_space = ""
+
+    async def on_reasoning(self, context: HookContext, delta: str) -> None:
+        await self._send(ReasoningDelta(delta))
+
+    async def on_stream(self, context: HookContext, delta: str) -> None:
+        # A stored reply is stripped. To add up to the same text, the deltas hold white space
+        # back until something follows it.
+        text = self._held_space + delta if self._text_began else delta.lstrip()
+        visible = text.rstrip()
+        self._held_space = text[len(visible) :]
+        if visible:
+            self._text_began = True
+            await self._send(TextDelta(visible))
+
+    async def on_stream_end(self, context: HookContext, resuming: bool) -> None:
+        self._text_began, self._held_space = False, ""
+        await self._send(StreamEnded(resuming))
+
+    async def on_retry(self, context: HookContext, seconds: float, error: ProviderError) -> None:
+        await self._send(RetryWait(seconds, str(error)))
+
+    async def before_execute_tools(self, context: HookContext) -> None:
+        if not context.streaming and context.response and context.response.content.strip():
+            await self._send(Remark(context.response.content.strip()))
+
+    async def on_tool_start(self, context: HookContext, call: ToolCall) -> None:
+        await self._send(ToolStarted(call))
+
+    async def on_tool_end(self, context: HookContext, result: ToolResult) -> None:
+        await self._send(ToolFinished(result.call, result.ok))

@@ -1,0 +1,59 @@
+"""The turns that the bus path has in flight: one task for each busy session."""
+
+import asyncio
+from collections import deque
+from collections.abc import Coroutine
+from typing import Any
+
+from nanocore import log
+from nanocore.agent.turn import TurnContext
+from nanocore.bus.events import InboundMessage
+from nanocore.bus.queue import MessageBus
+
+MESSAGES_PER_INJECTION = 3
+
+
+class RunningTurns:
+    def __init__(self, bus: MessageBus) -> None:
+        self._bus = bus
+        self._turns: dict[str, tuple[TurnContext, asyncio.Task[None]]] = {}
+
+    def __contains__(self, session_key: str) -> bool:
+        return session_key in self._turns
+
+    async def start(self, ctx: TurnContext, work: Coroutine[Any, Any, None]) -> None:
+        self._turns[ctx.session_key] = ctx, asyncio.create_task(self._track(ctx, work))
+        # Let it begin. A task that is cancelled before its first step runs no `finally`.
+        await asyncio.sleep(0)
+
+    def inject(self, msg: InboundMessage) -> None:
+        """Leave a message where its session's running turn will look for it."""
+        ctx, _ = self._turns[msg.session_key]
+        ctx.pending.append(msg)
+        report = f"Message for busy session {msg.session_key} will join its turn"
+        log.info("nanocore.message.queued", report, content=msg.content)
+
+    async def stop(self, session_key: str) -> bool:
+        """Cancel a session's turn and wait until it has cleaned up. Say if there was one."""
+        if session_key not in self._turns:
+            return False
+        _, task = self._turns[session_key]
+        task.cancel()
+        await asyncio.wait([task])
+        return True
+
+    async def stop_all(self) -> None:
+        await asyncio.gather(*map(self.stop, list(self._turns)))
+
+    async def _track(self, ctx: TurnContext, work: Coroutine[Any, Any, None]) -> None:
+        try:
+            await work
+        finally:
+            del self._turns[ctx.session_key]
+            self._bus.put_back(ctx.pending)  # What came too late to join starts the next turn.
+
+
+def take_injection(pending: deque[InboundMessage]) -> str:
+    """Take the next few waiting messages, as one text."""
+    taken = [pending.popleft() for _ in range(min(len(pending), MESSAGES_PER_INJECTION))]
+    return "\n\n".join(msg.content for msg in taken if msg.content.strip())

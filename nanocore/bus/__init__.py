@@ -1,0 +1,1 @@
+"""How the outside talks to the runtime: messages in, messages out, and runtime events."""

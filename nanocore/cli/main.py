@@ -1,0 +1,30 @@
+"""Gathers the commands, and turns an expected failure into one line."""
+
+import io
+import sys
+
+import typer
+
+from nanocore.cli import agent, course, evidence, gateway, grade, log
+from nanocore.errors import NanocoreError
+from nanocore.security.secrets import redact
+from nanocore.security.terminal import printable
+
+app = typer.Typer(
+    help="A small agent runtime, and the workbook that teaches it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # They print local variables, and one may hold a key.
+)
+for commands in (course, agent, evidence, log, gateway, grade):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app(prog_name="nanocore")
+    except (NanocoreError, OSError) as error:
+        sys.exit(f"nanocore: {printable(redact(str(error)))}")

@@ -1,0 +1,46 @@
+"""JSON Lines, the format of sessions, checkpoints and logs: one object a line, only appended."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nanocore.security.secrets import redact
+
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
+def dump_line(record: Mapping[str, Any]) -> bytes:
+    """Encode one record. Half an emoji has no UTF-8 form, so it is kept as a JSON escape."""
+    return (redact(_encode(record)) + "\n").encode("utf-8", "backslashreplace")
+
+
+def load_line(line: bytes) -> dict[str, Any]:
+    """Decode one record, or raise ValueError with the reason in plain words."""
+    try:
+        record = json.loads(line.decode("utf-8").removeprefix("\ufeff"))
+    except UnicodeDecodeError:
+        raise ValueError("not valid UTF-8") from None
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    except ValueError:
+        raise ValueError("not valid JSON") from None
+    if not isinstance(record, dict):
+        raise ValueError("not a JSON object")
+    return record
+
+
+def append_lines(path: Path, lines: bytes) -> bytes:
+    """Append to a file, and return the bytes that were written.
+
+    A crash or a full disk can leave half a line at the end. Starting on a fresh line keeps that
+    damage from swallowing the next record too.
+    """
+    with path.open("a+b") as file:
+        if file.tell():
+            file.seek(-1, os.SEEK_END)
+            if file.read(1) != b"\n":
+                lines = b"\n" + lines
+        file.write(lines)
+    return lines

@@ -1,0 +1,1 @@
+"""What survives a restart: session files, checkpoints, and the window onto them."""

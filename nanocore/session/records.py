@@ -1,0 +1,92 @@
+"""The lines of a session file, and how to read them when some are damaged."""
+
+import codecs
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from nanocore.errors import NanocoreError
+from nanocore.jsonl import load_line
+from nanocore.messages import Json, Message, from_dict
+
+FORMAT_VERSION = 1
+
+
+class SessionError(NanocoreError):
+    """A session cannot be read or written. Its file is left as it was."""
+
+
+@dataclass(frozen=True, slots=True)
+class MetadataRecord:
+    line: int
+    key: str
+    created_at: str
+    metadata: Json
+    last_consolidated: int  # How many messages the summary in `metadata` stands for.
+
+
+@dataclass(frozen=True, slots=True)
+class MessageRecord:
+    line: int
+    message: Message
+    command: bool = False  # A command or its answer: stored, but never sent to the model.
+    latency_ms: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DamagedLine:
+    line: int
+    reason: str
+
+
+Record = MetadataRecord | MessageRecord | DamagedLine
+
+
+def read_records(data: bytes, path: Path, first_line: int = 1) -> list[Record]:
+    """Read line by line, so that damage costs only the line it is in."""
+    if first_line == 1 and _is_wide_text(data):
+        raise SessionError(f"{path} is UTF-16 or UTF-32 text. Save it as UTF-8.")
+    records: list[Record] = []
+    for number, line in enumerate(data.splitlines(), start=first_line):
+        if line.removeprefix(codecs.BOM_UTF8).strip():
+            try:
+                records.append(_record(number, load_line(line), path))
+            except ValueError as damage:
+                records.append(DamagedLine(number, str(damage)))
+    return records
+
+
+def check_version(header: Json, path: Path) -> None:
+    version = header.get("version", FORMAT_VERSION)  # nanobot's files have none.
+    if version != FORMAT_VERSION:
+        raise SessionError(
+            f"{path} has format version {version!r}, and this nanocore reads version "
+            f"{FORMAT_VERSION}. Upgrade nanocore to open it."
+        )
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failed write, usually a full disk, into an error that says what is safe."""
+    try:
+        yield
+    except OSError as error:
+        report = f"Cannot write {path}: {error.strerror}. What was stored before is intact."
+        raise SessionError(report) from error
+
+
+def _record(line: int, data: Json, path: Path) -> Record:
+    if data.get("_type") != "metadata":
+        latency_ms = data.get("latency_ms")
+        return MessageRecord(line, from_dict(data), bool(data.get("_command")), latency_ms)
+    check_version(data, path)
+    match {"key": "", "created_at": "", "metadata": {}, "last_consolidated": 0} | data:
+        case {"key": str(key), "metadata": dict(metadata), "last_consolidated": int(n)} as found:
+            return MetadataRecord(line, key, str(found["created_at"]), metadata, max(n, 0))
+    raise ValueError("metadata of the wrong shape")
+
+
+def _is_wide_text(data: bytes) -> bool:
+    marks = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE, b"{\0", b"\0{")
+    return data.startswith(marks)

@@ -1,0 +1,25 @@
+"""A history window picks the stored messages that the model gets to see."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from nanocore.messages import Message, UserMessage
+from nanocore.pairing import repair
+
+# Takes the stored history, oldest first, and must return a list that is valid in a request.
+HistoryWindow = Callable[[Sequence[Message]], list[Message]]
+
+
+@dataclass(frozen=True)
+class RecentMessages:
+    """At most the last `limit` stored messages, beginning at a user's message.
+
+    A cut anywhere else could fall between a call and its result.
+    """
+
+    limit: int = 120
+
+    def __call__(self, history: Sequence[Message]) -> list[Message]:
+        recent = history[max(len(history) - self.limit, 0) :]
+        starts = (i for i, message in enumerate(recent) if isinstance(message, UserMessage))
+        return repair(recent[next(starts, len(recent)) :])

@@ -1,0 +1,1 @@
+"""What the model can ask for: the interface, the registry and a few real tools."""

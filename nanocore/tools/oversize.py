@@ -1,0 +1,22 @@
+"""A huge result would be sent again with every later request, so it goes to a file instead."""
+
+import hashlib
+from pathlib import Path
+
+FOLDER = "tool-results"
+PREVIEW_CHARS = 1_200
+
+
+def shorten(content: str, limit: int, workspace: Path | None) -> str:
+    """Return the content if it fits, or else its beginning and where to find the rest."""
+    if len(content) <= limit:
+        return content
+    preview = content[: min(PREVIEW_CHARS, limit // 2)]
+    if workspace is None:
+        return f"{preview}\n[Cut off. The whole result has {len(content)} characters.]"
+    data = content.encode("utf-8", "replace")
+    # Named by content: a call id is the model's text, and may be no safe file name.
+    path = f"{FOLDER}/{hashlib.sha256(data).hexdigest()[:16]}.txt"
+    (workspace / FOLDER).mkdir(exist_ok=True)
+    (workspace / path).write_bytes(data)
+    return f"{preview}\n[Cut off. All {len(content)} characters are in {path}.]"

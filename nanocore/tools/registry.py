@@ -1,0 +1,58 @@
+"""Finds a tool by name and runs one call to it."""
+
+import asyncio
+from collections.abc import Iterable
+
+from nanocore.messages import Json, ToolCall
+from nanocore.security.secrets import redact
+from nanocore.tools.base import Tool, ToolError, ToolResult
+from nanocore.tools.schema import validate
+
+NO_OUTPUT = "(The tool finished with no output.)"
+
+
+class ToolRegistry:
+    def __init__(self, tools: Iterable[Tool] = ()) -> None:
+        self._tools = {tool.name: tool for tool in tools}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._tools)
+
+    def register(self, tool: Tool) -> None:
+        self._tools[tool.name] = tool
+
+    def get(self, name: str) -> Tool | None:
+        return self._tools.get(name)
+
+    def definitions(self) -> tuple[Json, ...]:
+        return tuple(tool.definition() for tool in self._tools.values())
+
+    async def execute(self, call: ToolCall, timeout_s: float | None = None) -> ToolResult:
+        """Run a call. A failure is a result too: the model reads it and can try something else.
+
+        Cancellation is no Exception, so it passes through and ends the turn.
+        """
+        try:
+            async with asyncio.timeout(timeout_s) as deadline:
+                output = await self._run(call)
+        except Exception as failure:
+            if deadline.expired():
+                reason = f"{call.name} timed out after {timeout_s:g} seconds"
+            elif isinstance(failure, ToolError):
+                reason = str(failure)
+            else:
+                reason = f"{type(failure).__name__}: {failure}"
+            return ToolResult(call, redact(f"Error: {reason}"), ok=False)
+        return ToolResult(call, redact(output) if output.strip() else NO_OUTPUT, ok=True)
+
+    async def _run(self, call: ToolCall) -> str:
+        tool = self.get(call.name)
+        if tool is None:
+            raise ToolError(f"there is no tool {call.name}; there are: {', '.join(self.names)}")
+        if isinstance(call.arguments, str):
+            raise ToolError("the arguments must be one JSON object")
+        output = await tool.execute(**validate(call.arguments, tool.parameters))
+        if not isinstance(output, str):
+            raise TypeError(f"{call.name} returned {type(output).__name__}, not str")
+        return output
