@@ -1,0 +1,36 @@
+"""A real browser for tests: `from tests.browser import page`, then `async def test_x(page)`.
+
+This uses playwright's async API. The sync one keeps an event loop of its own running, which
+breaks every async test that comes after it in the same process.
+"""
+
+import os
+import shutil
+
+import pytest
+from playwright.async_api import async_playwright
+
+NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+
+
+def find_browser():
+    """The browser's path. Without one the test is skipped, except in CI, where it fails."""
+    if named := os.environ.get("NANOCORE_BROWSER"):
+        return shutil.which(named) or pytest.fail(f"NANOCORE_BROWSER is no program: {named}")
+    if found := next(filter(None, map(shutil.which, NAMES)), None):
+        return found
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    return give_up("needs Chromium or Chrome on PATH, or its path in NANOCORE_BROWSER")
+
+
+@pytest.fixture
+async def page():
+    """A tab in a new browser. An uncaught error in the page's scripts fails the test."""
+    path, errors = find_browser(), []
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=path)
+        context = await browser.new_context()
+        context.on("weberror", lambda found: errors.append(found.error))
+        yield await context.new_page()
+        await browser.close()
+    assert errors == []
