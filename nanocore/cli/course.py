@@ -1,0 +1,192 @@
+"""The learner's commands, and the author's `verify`."""
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nanocore.errors import NanocoreError
+from nanocore.security.terminal import printable
+
+if TYPE_CHECKING:
+    from nanocore.workbook.course.report import Line, Report
+
+app = typer.Typer()
+
+_HELP = "A number or a name, such as 01."
+Named = Annotated[str, typer.Argument(metavar="EXERCISE", help=_HELP)]
+MaybeNamed = Annotated[str | None, typer.Argument(metavar="[EXERCISE]", help=_HELP)]
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "plain": {},
+    "strong": {"bold": True},
+    "faint": {"dim": True},
+    "good": {"fg": "green", "bold": True},
+    "bad": {"fg": "red", "bold": True},
+    "command": {"fg": "cyan"},
+}
+
+
+def _show(lines: Iterable["Line"]) -> None:
+    for line in lines:  # echo drops the colours when the output is piped.
+        typer.echo("".join(typer.style(printable(text), **_STYLES[tone]) for tone, text in line))
+
+
+def _say(text: str) -> None:
+    typer.echo(printable(text))
+
+
+def _report(folder: Path | None = None) -> "Report":
+    from nanocore.workbook.course.report import Report, under_make
+    from nanocore.workbook.course.workbook import Workbook
+
+    return Report(Workbook.find(), under_make(), folder)
+
+
+@app.command()
+def check(
+    exercise: MaybeNamed = None,
+    folder: Annotated[
+        Path | None, typer.Option("--from", metavar="DIR", help="Check the answers in DIR.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail if any is not begun.")] = False,
+    seed: Annotated[int, typer.Option(help="Draw other situations.")] = 0,
+    only: Annotated[str | None, typer.Option(metavar="CHECK", help="Run one check.")] = None,
+    case: Annotated[int | None, typer.Option(min=1, help="Run one case of that check.")] = None,
+    pdb: Annotated[bool, typer.Option("--pdb", help="Step through your code.")] = False,
+) -> None:
+    """Check one exercise, or show your progress and what to do next."""
+    from nanocore.workbook.course.checking import check_all, check_one, current
+
+    if (only or pdb) and not exercise:
+        raise NanocoreError("--only and --pdb need an exercise, as in `nanocore check 01 --pdb`.")
+    if case and not only:
+        raise NanocoreError("--case needs --only, to say which check the case belongs to.")
+    report = _report(folder)
+    book = report.book
+    if exercise:
+        chosen = book.exercise(exercise)
+        results = [check_one(book, chosen, folder, seed=seed, only=only, case=case, pdb=pdb)]
+        lines = report.exercise(results[0], partial=bool(only))
+    else:
+        results = check_all(book, folder, seed=seed)
+        lines = report.course(results, current(results))
+    if as_json:
+        typer.echo(json.dumps({"exercises": [result.to_json() for result in results]}, indent=2))
+    else:
+        _show(lines)
+    accepted = ("passed",) if exercise or strict else ("passed", "todo")
+    raise typer.Exit(0 if all(result.status in accepted for result in results) else 1)
+
+
+@app.command()
+def watch(
+    exercise: MaybeNamed = None,
+    poll: Annotated[
+        bool, typer.Option("--poll", help="For WSL and shared folders, where saves go unnoticed.")
+    ] = False,
+) -> None:
+    """Check an exercise each time you save it."""
+    from nanocore.workbook.course.checking import check_all, check_one, current, saves
+
+    report = _report()
+    book = report.book
+    watched = book.select(exercise)
+    try:
+        for saved in saves(book, watched, poll=poll):
+            if saved or exercise:
+                lines = report.exercise(check_one(book, saved or watched[0]))
+            else:
+                results = check_all(book)
+                lines = report.course(results, current(results))
+            if sys.stdout.isatty():
+                typer.clear()
+            _show([*lines, [], [("faint", "Watching for a save. Ctrl+C stops.")]])
+    except KeyboardInterrupt:
+        pass
+
+
+@app.command()
+def hint(exercise: MaybeNamed = None) -> None:
+    """Show the next hint, by default for the exercise that you are on."""
+    from nanocore.workbook.course.checking import check_all, current
+    from nanocore.workbook.course.learner import reveal_hint
+
+    report = _report()
+    if not exercise:
+        if (result := current(check_all(report.book))) is None:
+            _say("Every exercise passes. Name one to see its hints.")
+            return
+        exercise = result.id
+    chosen = report.book.exercise(exercise)
+    hints = reveal_hint(report.book, chosen)
+    _show([[("strong", f"Exercise {chosen.number}: {chosen.title}")]])
+    for number, text in enumerate(hints, 1):
+        _show([[], [("faint", f"Hint {number} of {len(chosen.hints)}")], [("plain", text)]])
+    if len(hints) < len(chosen.hints):
+        _show([[], [("plain", "For another: "), ("command", report.command("hint", chosen))]])
+
+
+@app.command()
+def reset(exercise: Named) -> None:
+    """Start an exercise again. Your work is kept as a backup."""
+    from nanocore.workbook.course import learner
+
+    book = _report().book
+    chosen = book.exercise(exercise)
+    backup = learner.reset(book, chosen)
+    _say(f"{chosen.relative_file} is as it began.")
+    if backup:
+        _say(f"Your work is kept in {backup.relative_to(book.root).as_posix()}.")
+
+
+@app.command()
+def solution(exercise: Named) -> None:
+    """Show the solution to an exercise. Your own file is left alone."""
+    book = _report().book
+    _say(book.solution(book.exercise(exercise)).read_text(encoding="utf-8-sig").rstrip())
+
+
+@app.command()
+def submit(
+    file: Annotated[Path, typer.Argument(help="The zip to write.")] = Path("submission.zip"),
+) -> None:
+    """Make the zip of your answers to hand in."""
+    from nanocore.workbook.course import learner
+
+    book = _report().book
+    attempted = learner.submit(book, file)
+    numbers = ", ".join(exercise.number for exercise in attempted) or "none"
+    _say(f"Wrote {file}. Exercises attempted: {numbers} (of {len(book.exercises)}).")
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")]) -> None:
+    """Write a learner's copy of the workbook, with no solutions."""
+    from nanocore.workbook.course.handout import original, write_copy
+
+    write_copy(folder, original())
+    _say(f"Wrote a workbook in {folder}. Go there and run `nanocore check`.")
+
+
+@app.command()
+def verify(
+    exercise: MaybeNamed = None,
+    seeds: Annotated[int, typer.Option(min=0, help="Further seeds for the right answers.")] = 2,
+) -> None:
+    """For authors: prove that an exercise passes right answers and rejects wrong ones."""
+    from nanocore.workbook.course import verify as proof
+
+    book = _report().book
+    sound = True
+    for chosen in book.select(exercise):
+        problems = proof.verify(book, chosen, seeds)
+        _show([[("bad", "FAIL") if problems else ("good", "pass"), ("plain", f" {chosen.id}")]])
+        for problem in problems:
+            _say("  - " + problem.replace("\n", "\n    "))
+        sound = sound and not problems
+    raise typer.Exit(0 if sound else 1)

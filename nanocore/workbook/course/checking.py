@@ -1,0 +1,80 @@
+"""Checks the answers in a workbook, once or whenever one is saved."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from nanocore.errors import NanocoreError
+from nanocore.workbook.course.exercise import Exercise
+from nanocore.workbook.course.job import Job
+from nanocore.workbook.course.results import Result
+from nanocore.workbook.course.running import CAN_FORK, run, run_all, warm
+from nanocore.workbook.course.tally import skipped
+from nanocore.workbook.course.workbook import Workbook
+
+
+def check_one(
+    book: Workbook,
+    exercise: Exercise,
+    folder: Path | None = None,
+    *,
+    seed: int = 0,
+    only: str | None = None,
+    case: int | None = None,
+    pdb: bool = False,
+) -> Result:
+    path = book.answer_file(exercise, folder)
+    if not path.is_file():
+        advice = "" if folder else f" `nanocore reset {exercise.number}` writes a new one."
+        raise NanocoreError(f"{path} is missing.{advice}")
+    job = Job(exercise, path.read_bytes(), seed, path=path, only=only, case=case)
+    if pdb:
+        from nanocore.workbook.course.debugging import debug
+
+        return debug(job)
+    return run(job)
+
+
+def check_all(book: Workbook, folder: Path | None = None, *, seed: int = 0) -> list[Result]:
+    """A result for every exercise. Those that are untouched or missing are not run."""
+    jobs = []
+    for exercise in book.exercises:
+        path = book.answer_file(exercise, folder)
+        source = path.read_bytes() if path.is_file() else exercise.scaffold()
+        jobs.append(Job(exercise, source, seed, path=path))
+    attempted = [job for job in jobs if not job.exercise.is_untouched(job.source)]
+    ran = {result.id: result for result in run_all(attempted)}
+    return [ran.get(job.exercise.id) or skipped(job) for job in jobs]
+
+
+def current(results: Sequence[Result]) -> Result | None:
+    """What the learner is working on: the failing answer saved last, or the first not begun."""
+    if failing := [result for result in results if result.status == "failed"]:
+        return max(failing, key=lambda result: Path(result.file).stat().st_mtime)
+    return next((result for result in results if result.status == "todo"), None)
+
+
+def saves(
+    book: Workbook, exercises: Sequence[Exercise], *, poll: bool
+) -> Iterator[Exercise | None]:
+    """Yield None once the watch has begun, and then each exercise whose answer is saved."""
+    import watchfiles
+
+    by_file = {exercise.file: exercise for exercise in exercises}
+    changes = watchfiles.watch(
+        book.root / "exercises",
+        watch_filter=lambda _, path: Path(path) in by_file,
+        step=20,
+        force_polling=poll or None,
+        poll_delay_ms=200,
+        rust_timeout=100,
+        yield_on_timeout=True,
+    )
+    next(changes)
+    yield None
+    cold = list(exercises[::-1]) if CAN_FORK else []
+    for batch in changes:
+        if not batch and cold:  # A quiet moment is the time to import what a later check needs.
+            warm(cold.pop())
+        for file in sorted({Path(path) for _, path in batch}):
+            if file.is_file():
+                yield by_file[file]

@@ -1,0 +1,174 @@
+"""Runs a job's checks in this process, and reports each as it goes.
+
+pytest collects the checks and provides their fixtures. The verdict is not its to give: a case
+passes when the check, called from here, returns.
+"""
+
+import inspect
+import os
+import random
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NoReturn
+
+import pytest
+
+from nanocore.workbook.course.answer import Answer
+from nanocore.workbook.course.attempt import Attempt, current, explain
+from nanocore.workbook.course.exercise import Check
+from nanocore.workbook.course.job import Job
+from nanocore.workbook.course.kit import Seeded
+from nanocore.workbook.course.results import Ending, Failure
+from nanocore.workbook.course.seal import seal
+from nanocore.workbook.course.watchdog import Watchdog
+
+MAX_TEXT = 4000
+# Each plugin costs time at every start. What is left is collection, fixtures and monkeypatch.
+UNUSED_PLUGINS = """assertion cacheprovider capture debugging doctest faulthandler freeze_support
+    junitxml legacypath logging pastebin reports setuponly setupplan skipping stepwise subtests
+    terminal terminalprogress threadexception tmpdir unittest unraisableexception warnings"""
+
+
+class Stop(Exception):
+    """No further check can run."""
+
+
+class Examiner:
+    """A pytest plugin. The methods at the top are for a subclass that contains or debugs."""
+
+    def __init__(self, job: Job, send: Callable[[dict[str, Any]], None]) -> None:
+        self.job = job
+        self.send = send
+        self.answer = Answer(job.exercise.name, job.filename, job.source)
+        self.watchdog = Watchdog()
+        self._module: ModuleType | None = None
+
+    def before_answer(self) -> None:
+        """The checks are imported, and none of the learner's code has run."""
+
+    def before_case(self) -> None:
+        """A case is about to load the answer."""
+
+    def on_error(self, error: BaseException) -> None:
+        """A case has raised."""
+
+    def printed(self) -> str:
+        return ""
+
+    def examine(self) -> None:
+        folder = str(self.job.exercise.folder)
+        sys.path.insert(0, folder)
+        sys.dont_write_bytecode = True
+        os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
+        files = dict.fromkeys(str(check.file) for check in self.job.checks)
+        options = ["-c", os.devnull, "--rootdir", folder, "--confcutdir", folder, "--noconftest"]
+        options += [f"-pno:{name}" for name in UNUSED_PLUGINS.split()]
+        pytest.main([*options, "--import-mode=importlib", *files], plugins=[self])
+
+    def report(self, ending: Ending | None, message: str, line: int = 0) -> None:
+        """Fail the running check. An `ending` says that it is the last."""
+        attempt = Attempt.running
+        if not line and ending != "tampered":
+            line = self.answer.last_used()
+        failure = Failure(
+            message[:MAX_TEXT],
+            case=attempt.case if attempt else 1,
+            cases=attempt.cases if attempt else 1,
+            situation=str(attempt.situation)[:MAX_TEXT] if attempt else "",
+            line=line,
+            code=self.answer.text_of(line),
+            printed=self.printed(),
+        )
+        self.send({"failure": asdict(failure), "ending": ending})
+
+    def stop(self, ending: Ending, message: str, line: int = 0) -> NoReturn:
+        self.report(ending, message, line)
+        raise Stop
+
+    def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
+        error = call.excinfo.value if call.excinfo else None
+        self.report(
+            "broken", f"The checks could not be loaded: {(error and error.__cause__) or error!r}"
+        )
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
+        self.report("broken", f"The checks could not run: {excinfo.value!r}")
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        if session.testsfailed:
+            return True
+        items = [item for item in session.items if isinstance(item, pytest.Function)]
+        plan = [
+            (check, [(item, item.obj) for item in items if item.originalname == check.name])
+            for check in self.job.checks
+        ]
+        self.before_answer()
+        changed = seal({self.job.exercise.folder, *(check.file for check in self.job.checks)})
+        try:
+            for check, cases in plan:
+                self.send({"check": check.name})
+                passed = self._check(check, cases)
+                if what := changed():
+                    self.stop("tampered", f"Your code changed {what}, so no mark can be given.")
+                if passed:
+                    self.send({"passed": check.name})
+            self.send({"ending": "finished"})
+        except Stop:
+            pass
+        return True
+
+    def _check(self, check: Check, cases: list[tuple[pytest.Function, Any]]) -> bool:
+        chosen = [n for n in range(1, len(cases) + 1) if self.job.case in (None, n)]
+        if not chosen:
+            self.stop("broken", f"{check.name} has no such case. It has {len(cases)}.")
+        for number in chosen:
+            Attempt.running = Attempt(self.answer, self.watchdog, check.name, number, len(cases))
+            self.send({"case": number, "cases": len(cases)})
+            self.before_case()
+            self._module = None
+            try:
+                self._module = self.answer.load()
+                self._case(*cases[number - 1])
+            except BaseException as error:
+                self.on_error(error)
+                if isinstance(error, MemoryError):
+                    self.stop("limit", *explain(error, self.answer))
+                if isinstance(error, pytest.FixtureLookupError):
+                    self.stop("broken", f"{check.name} asks for no known fixture: {error.argname}")
+                if self._module is None:
+                    self.stop("unloadable", *explain(error, self.answer))
+                self.report(None, *explain(error, self.answer))
+                return False
+        return True
+
+    def _case(self, item: pytest.Function, function: Callable[..., object]) -> None:
+        try:
+            item.ihook.pytest_runtest_setup(item=item)
+            wanted = inspect.signature(function).parameters
+            function(**{name: item.funcargs[name] for name in wanted if name in item.funcargs})
+        finally:
+            item.ihook.pytest_runtest_teardown(item=item, nextitem=None)
+
+    @pytest.fixture(name="answer")
+    def _answer(self) -> ModuleType | None:
+        return self._module
+
+    @pytest.fixture(name="rng")
+    def _rng(self) -> random.Random:
+        return random.Random(f"{self.job.seed} {current().check} {current().case}")
+
+    @pytest.fixture(name="case")
+    def _situation(self, request: pytest.FixtureRequest, rng: random.Random) -> object:
+        if isinstance(request.param, Seeded):
+            return request.param.make(rng) if request.param.make else None
+        return request.param
+
+    @pytest.fixture(name="tmp_path")
+    def _tmp_path(self) -> Path:
+        return Path(tempfile.mkdtemp())

@@ -1,0 +1,125 @@
+"""One exercise folder, read without running any of its code."""
+
+import ast
+import codecs
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nanocore.errors import NanocoreError
+
+KINDS = ("trace", "build", "diagnose", "test")
+
+
+@dataclass(frozen=True)
+class Check:
+    """A top-level `test_*` function. Its docstring is the rule that it holds."""
+
+    name: str
+    rule: str
+    points: int
+    file: Path
+
+
+@dataclass(frozen=True)
+class Exercise:
+    folder: Path
+    title: str
+    kind: str
+    lesson: str
+    minutes: int
+    hints: tuple[str, ...]
+
+    @classmethod
+    def load(cls, folder: Path) -> "Exercise":
+        path = folder / "exercise.toml"
+        about = read_toml(path)
+        shape = {"title": str, "kind": str, "lesson": str, "minutes": int, "hints": list}
+        for key, wanted in shape.items():
+            if not isinstance(about.get(key), wanted):
+                raise NanocoreError(f"{path} needs `{key}`, of type {wanted.__name__}.")
+        if about["kind"] not in KINDS:
+            raise NanocoreError(f"{path}: `kind` is one of {', '.join(KINDS)}.")
+        about["hints"] = tuple(str(hint).strip() for hint in about["hints"])
+        return cls(folder.resolve(), **{key: about[key] for key in shape})
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def number(self) -> str:
+        return self.id.partition("_")[0]
+
+    @property
+    def name(self) -> str:
+        return self.id.partition("_")[2]
+
+    @property
+    def file(self) -> Path:
+        """The one file that the learner edits."""
+        return self.folder / f"{self.name}.py"
+
+    @property
+    def relative_file(self) -> str:
+        return f"exercises/{self.id}/{self.name}.py"
+
+    @property
+    def checks_file(self) -> Path:
+        return self.folder / "checks.py"
+
+    def scaffold(self) -> bytes:
+        return (self.folder / ".scaffold.py").read_bytes()
+
+    def is_untouched(self, source: bytes) -> bool:
+        """Whether this is the scaffold, whatever an editor did to its BOM and line endings."""
+        return _lines(source) == _lines(self.scaffold())
+
+
+def _lines(source: bytes) -> list[bytes]:
+    return source.removeprefix(codecs.BOM_UTF8).rstrip().splitlines()
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise NanocoreError(f"{path} is not valid UTF-8 TOML: {error}") from error
+
+
+def parse(path: Path) -> ast.Module:
+    """Parse a file of the instructor's."""
+    try:
+        return ast.parse(path.read_bytes(), str(path))
+    except (SyntaxError, ValueError) as error:
+        raise NanocoreError(f"{path} is not valid Python: {error}") from error
+
+
+def read_checks(*files: Path) -> tuple[Check, ...]:
+    """List the checks from their source, so that no learner's code has a say in their points."""
+    checks: dict[str, Check] = {}
+    for file in files:
+        for node in parse(file).body:
+            if (
+                isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+                and node.name[:5] == "test_"
+            ):
+                if node.name in checks:
+                    raise NanocoreError(f"{file}: two checks are named {node.name}.")
+                if isinstance(node, ast.AsyncFunctionDef):
+                    raise NanocoreError(f"{file}: {node.name} is async; a check is a plain def.")
+                rule = " ".join((ast.get_docstring(node) or "").split())
+                checks[node.name] = Check(node.name, rule, _points(node), file.resolve())
+    return tuple(checks.values())
+
+
+def _points(function: ast.FunctionDef) -> int:
+    for decorator in function.decorator_list:
+        match decorator:
+            case ast.Call(
+                func=ast.Name(id="points") | ast.Attribute(attr="points"),
+                args=[ast.Constant(value=int(worth))],
+            ):
+                return worth
+    return 0

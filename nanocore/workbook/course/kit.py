@@ -1,0 +1,77 @@
+"""All that a `checks.py` imports. docs/authoring.md is the guide.
+
+The fixtures `answer`, `rng`, `case` and `tmp_path` need no import.
+"""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pytest
+
+from nanocore.workbook.course.answer import CheckFailed
+from nanocore.workbook.course.attempt import current
+from nanocore.workbook.course.compare import divergence, not_plain
+from nanocore.workbook.course.guard import forbid
+from nanocore.workbook.course.suite import Suite
+
+__all__ = ["Suite", "cases", "expect", "forbid", "points", "require", "situation"]
+
+F = TypeVar("F", bound=Callable[..., None])
+
+
+def points(worth: int) -> Callable[[F], F]:
+    """Say what a check is worth. The harness reads the number from the source: write it out."""
+    return lambda check: check
+
+
+@dataclass(frozen=True)
+class Seeded:
+    """A case that is drawn when its turn comes."""
+
+    make: Callable[[random.Random], object] | None
+
+
+def cases(
+    *fixed: object, seeded: int = 0, make: Callable[[random.Random], object] | None = None
+) -> Callable[[F], F]:
+    """Run a check on each fixed case, and then on `seeded` more. All must pass for its points.
+
+    The `case` fixture is the fixed value, or else `make(rng)`, or else None.
+    """
+    values = [*fixed, *[Seeded(make)] * seeded]
+    if not values:
+        raise ValueError("cases() needs a fixed case, or seeded=N")
+
+    def decorate(check: F) -> F:
+        rows = [pytest.param(value, id=str(number)) for number, value in enumerate(values, 1)]
+        pytest.mark.parametrize("case", rows, indirect=True)(check)
+        return pytest.mark.usefixtures("case")(check)
+
+    return decorate
+
+
+def situation(text: str) -> None:
+    """Describe the case in words. A failure from here on shows the description."""
+    current().situation = text
+
+
+def expect(actual: Any, expected: Any, what: str) -> None:
+    """Fail the check unless `actual` is plain data equal to `expected`. `what` names the value."""
+    if problem := not_plain(expected):
+        raise TypeError(f"the check's own expected value must be plain data: {problem}")
+    if problem := not_plain(actual):
+        raise CheckFailed(
+            f"In {what}: {problem}\n"
+            "Give plain data: str, int, float, bool, None, list, tuple, set or dict, "
+            "and no subclass of them."
+        )
+    if lines := divergence(actual, expected):
+        raise CheckFailed(f"In {what}: " + "\n".join(lines))
+
+
+def require(condition: object, message: str) -> None:
+    """Fail the check with this message unless the condition holds."""
+    if not condition:
+        raise CheckFailed(message)

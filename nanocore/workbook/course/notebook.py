@@ -1,0 +1,61 @@
+"""`check("01")` for a notebook cell."""
+
+import html
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from nanocore.errors import NanocoreError
+from nanocore.security.terminal import printable
+from nanocore.workbook.course.report import Line, Report, Tone
+from nanocore.workbook.course.results import Result
+from nanocore.workbook.course.workbook import Workbook
+
+# An untrusted notebook keeps only inline styles. These read on both a light and a dark page.
+_STYLES: dict[Tone, str] = {
+    "plain": "",
+    "strong": "font-weight:600",
+    "faint": "opacity:0.7",
+    "good": "color:#1f9447;font-weight:600",
+    "bad": "color:#e5484d;font-weight:600",
+    "command": "background:rgba(128,128,128,0.18)",
+}
+_BOX = "white-space:pre-wrap;line-height:1.45;padding:8px 12px;border-left:4px solid"
+_EDGES = {"passed": "#1f9447", "failed": "#e5484d", "todo": "#888888"}
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A result that shows itself as the last value of a cell."""
+
+    result: Result
+    lines: list[Line]
+
+    def __repr__(self) -> str:
+        return printable("\n".join("".join(text for _, text in line) for line in self.lines))
+
+    def _repr_html_(self) -> str:
+        body = "\n".join("".join(_span(*part) for part in line) for line in self.lines)
+        return f'<pre style="{_BOX} {_EDGES[self.result.status]}">{body}</pre>'
+
+
+def _span(tone: Tone, text: str) -> str:
+    return f'<span style="{_STYLES[tone]}">{html.escape(printable(text))}</span>'
+
+
+def check(exercise: str | int, *, answers: str | Path | None = None, seed: int = 0) -> Checked:
+    """Check an exercise as `nanocore check` does. `answers` is its `--from`.
+
+    It runs in a new process, because a kernel would not import an edited file again.
+    """
+    book = Workbook.find()
+    command = [sys.executable, "-P", "-m", "nanocore", "check", book.exercise(str(exercise)).id]
+    command += ["--json", f"--seed={seed}", *([f"--from={answers}"] if answers else [])]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
+    if not done.stdout:
+        raise NanocoreError(done.stderr.strip().removeprefix("nanocore: "))
+    result = Result.from_json(json.loads(done.stdout)["exercises"][0])
+    report = Report(book, folder=Path(answers) if answers else None)
+    return Checked(result, list(report.exercise(result)))

@@ -1,0 +1,161 @@
+"""What the learner reads after a check, as lines that a terminal or a notebook can colour."""
+
+import os
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from nanocore.workbook.course.exercise import Exercise
+from nanocore.workbook.course.results import CheckResult, Failure, Result
+from nanocore.workbook.course.workbook import Workbook
+
+Tone = Literal["plain", "strong", "faint", "good", "bad", "command"]
+Line = list[tuple[Tone, str]]
+
+WIDTH = 88
+_MARKS: dict[str, tuple[Tone, str]] = {
+    "passed": ("good", "pass"),
+    "failed": ("bad", "FAIL"),
+    "todo": ("faint", "todo"),
+    "not_run": ("faint", "  - "),
+}
+
+
+def under_make() -> bool:
+    return "MAKELEVEL" in os.environ
+
+
+@dataclass(frozen=True)
+class Report:
+    book: Workbook
+    make: bool = False  # Whether to advise make targets.
+    folder: Path | None = None  # The `--from` that a replay has to repeat.
+
+    def command(self, verb: str, exercise: Exercise | None = None, options: str = "") -> str:
+        if verb == "check" and self.folder:
+            options = f"--from {shlex.quote(self.folder.as_posix())} {options}".strip()
+        if self.make:
+            words = [exercise and f"EX={exercise.number}", options and f'ARGS="{options}"']
+            return " ".join(filter(None, ["make", verb, *words]))
+        return " ".join(filter(None, ["nanocore", verb, exercise and exercise.number, options]))
+
+    def exercise(self, result: Result, *, partial: bool = False) -> Iterator[Line]:
+        """Each check, the first failure in full, and the next step."""
+        exercise = self.book.exercise(result.id)
+        yield [("strong", f"Exercise {exercise.number}: {result.title}")]
+        yield []
+        for check in result.checks:
+            yield _row(check.status, check.points, check.max_points, check.name)
+        yield []
+        tone: Tone = "good" if result.status == "passed" else "strong"
+        note = " Checks marked - did not run." if _has_unrun(result) else ""
+        yield [(tone, f"{result.points} of {result.max_points} points."), ("faint", note)]
+        yield []
+        if result.status == "todo":
+            yield from self._start(exercise)
+        elif result.status == "failed":
+            yield from self._failure(exercise, result)
+        elif partial:
+            yield _field("Next", self.command("check", exercise), "command")
+        else:
+            yield [
+                *_field("Next", self.command("check"), "command"),
+                ("plain", " shows what is left."),
+            ]
+
+    def course(self, results: Sequence[Result], current: Result | None) -> Iterator[Line]:
+        """A line for each exercise up to the next to begin, and then the current one."""
+        begun = [index for index, result in enumerate(results) if result.status != "todo"]
+        shown = results[: max(begun, default=-1) + 4]
+        for result in shown:
+            title = f"{result.id.partition('_')[0]} {result.title}"
+            yield _row(result.status, result.points, result.max_points, title)
+        if len(shown) < len(results):
+            yield [("faint", f"  ... and {len(results) - len(shown)} more to do")]
+        passed = sum(result.status == "passed" for result in results)
+        points, most = sum(r.points for r in results), sum(r.max_points for r in results)
+        yield []
+        yield [
+            ("strong", f"{passed} of {len(results)} exercises passed, {points} of {most} points.")
+        ]
+        yield []
+        if current is None:
+            yield [("good", "Every exercise passes.")]
+            return
+        exercise = self.book.exercise(current.id)
+        label = "Next is" if current.status == "todo" else "You are on"
+        yield [("strong", f"{label} exercise {exercise.number}: {exercise.title}")]
+        yield []
+        if current.status == "todo":
+            yield from self._start(exercise)
+        else:
+            yield from self._failure(exercise, current)
+
+    def _start(self, exercise: Exercise) -> Iterator[Line]:
+        if lesson := self.book.lesson(exercise):
+            yield _field("Lesson", lesson)
+        yield _field(
+            "Read", f"exercises/{exercise.id}/README.md (about {exercise.minutes} minutes)"
+        )
+        yield _field("Edit", f"{exercise.relative_file} (not written yet)")
+        yield _field("Check", self.command("check", exercise), "command")
+
+    def _failure(self, exercise: Exercise, result: Result) -> Iterator[Line]:
+        check = result.first_failed
+        if check is None or check.failure is None:
+            return
+        failure = check.failure
+        about_a_rule = result.ending not in ("unloadable", "tampered", "broken")
+        if about_a_rule:
+            case = f", case {failure.case} of {failure.cases}" if failure.cases > 1 else ""
+            yield [("bad", check.name), ("faint", case)]
+            yield from _block("Rule", check.rule)
+            yield from _block("Situation", failure.situation)
+        yield from _block("Problem", failure.message, "strong")
+        yield from self._place(result, failure)
+        yield from _block("Printed", failure.printed, "faint", wrap=False)
+        yield []
+        if about_a_rule:
+            replay = _replay(check, failure, result.seed)
+            yield _field("Replay", self.command("check", exercise, replay), "command")
+            yield _field("Debug", self.command("check", exercise, f"{replay} --pdb"), "command")
+            yield _field("Hint", self.command("hint", exercise), "command")
+        else:
+            yield _field("Then", self.command("check", exercise), "command")
+
+    def _place(self, result: Result, failure: Failure) -> Iterator[Line]:
+        path = Path(result.file)
+        if path.is_relative_to(self.book.root):
+            path = path.relative_to(self.book.root)
+        yield _field("Your code", path.as_posix() + (f":{failure.line}" if failure.line else ""))
+        if failure.code:
+            yield _field("", f"  {failure.code}", "faint")
+
+
+def _has_unrun(result: Result) -> bool:
+    return any(check.status == "not_run" for check in result.checks)
+
+
+def _replay(check: CheckResult, failure: Failure, seed: int) -> str:
+    return f"--only {check.name} --case {failure.case} --seed {seed}"
+
+
+def _row(status: str, points: int, most: int, name: str) -> Line:
+    return [("plain", "  "), _MARKS[status], ("faint", f" {points:>3}/{most:<3} "), ("plain", name)]
+
+
+def _field(label: str, text: str, tone: Tone = "plain") -> Line:
+    return [("faint", f"  {label:<11}"), (tone, text)]
+
+
+def _block(label: str, text: str, tone: Tone = "plain", *, wrap: bool = True) -> Iterator[Line]:
+    """Prose is wrapped. An indented line is data, and is left as it is."""
+    for line in text.splitlines():
+        is_prose = wrap and line and not line.startswith(" ")
+        parts = textwrap.wrap(line, WIDTH - 13, break_on_hyphens=False, break_long_words=False)
+        for part in parts if is_prose else [line]:
+            yield _field(label, part, tone if is_prose or not wrap else "plain")
+            label = ""

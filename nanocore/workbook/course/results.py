@@ -1,0 +1,72 @@
+"""What checking gives back. It is plain data, and survives JSON and pickle."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Ending = Literal[
+    "finished",  # Every check ran.
+    "skipped",  # There was no attempt to run.
+    "unloadable",  # The answer could not be decoded, compiled or imported.
+    "limit",  # It ran out of time or memory.
+    "crashed",  # It ended the process.
+    "tampered",  # It changed the checks or what they rely on, and scores nothing.
+    "broken",  # The checks themselves could not run, which is no fault of the answer.
+]
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    case: int = 1
+    cases: int = 1
+    situation: str = ""
+    line: int = 0  # In the learner's file; 0 when none is known.
+    code: str = ""
+    printed: str = ""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    rule: str
+    status: Literal["passed", "failed", "not_run"]
+    points: int
+    max_points: int
+    hidden: bool = False  # It came from an extra file, so none of it belongs in feedback.
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    title: str
+    status: Literal["todo", "failed", "passed"]
+    ending: Ending
+    seed: int
+    file: str
+    checks: tuple[CheckResult, ...]
+
+    @property
+    def points(self) -> int:
+        return sum(check.points for check in self.checks)
+
+    @property
+    def max_points(self) -> int:
+        return sum(check.max_points for check in self.checks)
+
+    @property
+    def first_failed(self) -> CheckResult | None:
+        return next((check for check in self.checks if check.failure), None)
+
+    def to_json(self) -> dict[str, Any]:
+        marks = {"points": self.points, "max_points": self.max_points}
+        return {"id": self.id, "status": self.status} | marks | asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Result":
+        checks = tuple(
+            CheckResult(**check | {"failure": check["failure"] and Failure(**check["failure"])})
+            for check in data["checks"]
+        )
+        keys = ("id", "title", "status", "ending", "seed", "file")
+        return cls(**{key: data[key] for key in keys}, checks=checks)

@@ -1,0 +1,192 @@
+"""Checks each answer in a process of its own. `run(Job(exercise, source))` is the whole interface.
+
+Where there is fork, the process is a copy of this one, which has already imported what checks
+need. Elsewhere it is a new interpreter.
+"""
+
+import ast
+import contextlib
+import functools
+import gc
+import importlib
+import json
+import os
+import pickle
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from nanocore.workbook.course.exercise import Exercise, parse
+from nanocore.workbook.course.job import Job
+from nanocore.workbook.course.results import Ending, Failure, Result
+from nanocore.workbook.course.tally import tally
+from nanocore.workbook.course.watchdog import still_running
+
+CAN_FORK = sys.platform != "win32"
+MAX_REPORT_BYTES = 4_000_000
+_CHILD = "nanocore.workbook.course.child"
+
+
+def run(job: Job, *, fork: bool = CAN_FORK) -> Result:
+    """Check one answer. Whatever the answer does, the result has every check in it."""
+    return run_all([job], fork=fork)[0]
+
+
+def run_all(jobs: Iterable[Job], *, fork: bool = CAN_FORK, workers: int = 0) -> list[Result]:
+    """Check several answers at once, by default on every core. Results are in the jobs' order."""
+    waiting = list(enumerate(jobs))[::-1]
+    running: dict[int, _Process] = {}
+    results: dict[int, Result] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < (workers or os.cpu_count() or 1):
+                index, job = waiting.pop()
+                running[index] = _Process(job, fork)
+            time.sleep(0.002)
+            for index in [index for index, process in running.items() if process.is_over()]:
+                results[index] = running.pop(index).finish()
+    finally:
+        for process in running.values():
+            process.finish()
+    return [results[index] for index in sorted(results)]
+
+
+@functools.cache
+def warm(exercise: Exercise) -> None:
+    """Import what an exercise's own files import, once, so that no fork has to."""
+    importlib.import_module(_CHILD)
+    from _pytest.config import default_plugins
+
+    files = [file for file in exercise.folder.glob("*.py") if file != exercise.file]
+    own = {exercise.name, *(file.stem for file in files)}
+    names = [f"_pytest.{plugin}" for plugin in default_plugins]
+    names += [name for file in files if file.name != ".scaffold.py" for name in _imports(file)]
+    for name in names:
+        if name.partition(".")[0] not in own:
+            with contextlib.suppress(Exception):  # The child meets it again, and reports it.
+                importlib.import_module(name)
+
+
+def _imports(file: Path) -> Iterator[str]:
+    with contextlib.suppress(Exception):  # A learner's stray file may not even parse.
+        for node in parse(file).body:
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module
+                if node.module.startswith("nanocore"):  # The name may be a submodule.
+                    yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+class _Process:
+    def __init__(self, job: Job, fork: bool) -> None:
+        self._job = job
+        self._first = job.checks[0]  # Read here, so that an author's mistake is raised here.
+        if fork:
+            warm(job.exercise)
+        self._held = held = contextlib.ExitStack()
+        scratch = tempfile.TemporaryDirectory(prefix="nanocore-", ignore_cleanup_errors=True)
+        self._scratch = Path(held.enter_context(scratch)).resolve()
+        # Files rather than pipes: nothing can fill up, or be held open by a grandchild.
+        self._reports = held.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._last_words = held.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._deadline = time.monotonic() + job.limits.wall_seconds
+        self._status: int | None = None
+        self._spawned = None if fork else self._spawn()
+        self._pid = self._spawned.pid if self._spawned else self._fork()
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        with tempfile.TemporaryFile() as request:
+            pickle.dump((self._job, self._scratch), request)
+            request.seek(0)
+            return subprocess.Popen(
+                [sys.executable, "-P", "-m", _CHILD],
+                stdin=request,
+                stdout=self._reports,
+                stderr=self._last_words,
+                start_new_session=True,
+            )
+
+    def _fork(self) -> int:
+        assert sys.platform != "win32"
+        if pid := os.fork():
+            return pid
+        try:
+            gc.freeze()  # A collection would touch, and so copy, every page of the parent's.
+            os.setsid()
+            signal.set_wakeup_fd(-1)
+            os.dup2(self._reports.fileno(), 1)
+            os.dup2(self._last_words.fileno(), 2)
+            # The parent's open files include the reports of other answers. They are replaced
+            # rather than closed, because objects here still hold their numbers.
+            nowhere = os.open(os.devnull, os.O_RDWR)
+            for number in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+                if number > 2:
+                    os.dup2(nowhere, number)
+            sys.modules[_CHILD].serve(self._job, self._scratch)
+        finally:
+            os._exit(1)
+
+    def is_over(self) -> bool:
+        if self._spawned:
+            self._status = self._spawned.poll()
+        elif (waited := os.waitpid(self._pid, os.WNOHANG))[0]:
+            self._status = os.waitstatus_to_exitcode(waited[1])
+        return self._status is not None or time.monotonic() > self._deadline
+
+    def finish(self) -> Result:
+        """End the process and whatever it started, and read what it left."""
+        with self._held:
+            self._kill()
+            return tally(self._job, _steps(self._reports), self._cause_of_death())
+
+    def _kill(self) -> None:
+        if sys.platform != "win32":
+            if self._status is None:  # It may not have made its group yet.
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(self._pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._pid, signal.SIGKILL)
+        elif self._status is None:
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self._pid)], capture_output=True)
+        if self._spawned:
+            self._spawned.wait()
+        elif self._status is None:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(self._pid, 0)
+
+    def _cause_of_death(self) -> tuple[Ending, Failure]:
+        limits, status = self._job.limits, self._status
+        ending: Ending = "limit"
+        if status is None:
+            message = f"The checks had not finished after {limits.wall_seconds:g} s."
+        elif sys.platform != "win32" and status == -signal.SIGPROF:
+            message = still_running(limits.cpu_seconds)
+        elif status < 0:
+            ending, message = "crashed", f"Your code crashed Python: {signal.strsignal(-status)}."
+        else:
+            ending = "crashed"
+            message = f"Your code ended the process with status {status}, as os._exit() does."
+        name = re.escape(self._job.exercise.file.name.encode())
+        found = re.search(rb'File ".*\b%s", line (\d{1,7})' % name, _read(self._last_words))
+        line = int(found[1]) if found else 0
+        code = b"".join(self._job.source.splitlines()[line - 1 : line]) if line else b""
+        return ending, Failure(message, line=line, code=code.decode(errors="replace").strip()[:200])
+
+
+def _read(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    return file.read(MAX_REPORT_BYTES)
+
+
+def _steps(reports: IO[bytes]) -> Iterator[dict[str, Any]]:
+    for line in _read(reports).splitlines():
+        with contextlib.suppress(ValueError, RecursionError):  # The last may be cut short.
+            if isinstance(step := json.loads(line), dict):
+                yield step

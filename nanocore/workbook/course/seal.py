@@ -1,0 +1,63 @@
+"""Notices an answer that changes the checks, the kit, the runtime or pytest.
+
+The answer shares their process, so this catches patching. It is not a sandbox.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+from nanocore.workbook.course import kit
+from nanocore.workbook.course.answer import CheckFailed
+
+_SEALED = (
+    *("nanocore.", "builtins.", "pytest.", "pluggy._callers.", "pluggy._hooks."),
+    *(f"_pytest.{name}." for name in ("fixtures", "nodes", "python", "reports", "runner")),
+    *(f"_pytest.{name}." for name in ("main", "outcomes", "raises")),
+)
+_CODE = {FunctionType, BuiltinFunctionType, classmethod, staticmethod, property}
+
+
+def seal(own_folders: set[Path]) -> Callable[[], str | None]:
+    """Note every function as it is now. The result says what has changed since, if anything.
+
+    It is a closure so that it has no name by which it could be patched itself.
+    """
+    folders = tuple(map(str, own_folders))
+    noted = [
+        (label, names, key, value, value.__code__ if type(value) is FunctionType else None)
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType)
+        if f"{name}.".startswith(_SEALED) or str(vars(module).get("__file__")).startswith(folders)
+        for label, names in _namespaces(module)
+        for key, value in names.items()
+        if type(value) in _CODE or isinstance(value, type | ModuleType)
+    ]
+    canaries: list[Callable[[], None]] = [
+        lambda: kit.expect([{"canary": 1}], [{"canary": 2}], "the canary"),
+        lambda: kit.expect(object(), 1, "the canary"),
+        lambda: kit.require(False, "the canary"),
+    ]
+
+    def changed() -> str | None:
+        for label, names, key, value, code in noted:
+            if names.get(key) is not value or (code and value.__code__ is not code):
+                return f"{label}.{key}"
+        for canary in canaries:
+            try:
+                canary()
+            except CheckFailed:
+                continue
+            return "the checks so that they cannot fail"
+        return None
+
+    return changed
+
+
+def _namespaces(module: ModuleType) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    yield module.__name__, vars(module)
+    for value in list(vars(module).values()):
+        if isinstance(value, type) and value.__module__ == module.__name__ != "builtins":
+            yield f"{module.__name__}.{value.__name__}", vars(value)

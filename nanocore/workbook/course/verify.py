@@ -1,0 +1,163 @@
+"""Proves that an exercise is well formed, passes right answers and rejects wrong ones."""
+
+import ast
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from nanocore.errors import NanocoreError
+from nanocore.workbook.course.exercise import Exercise, parse, read_checks
+from nanocore.workbook.course.job import Job
+from nanocore.workbook.course.results import Result
+from nanocore.workbook.course.running import run_all
+from nanocore.workbook.course.workbook import Workbook
+from nanocore.workbook.course.wrong import read_wrong
+
+EQUALS_EVERYTHING = b"""
+class Anything:
+    def agree(self, *args):
+        return True
+
+    def same(self, *args, **kwargs):
+        return self
+
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __contains__ = __bool__ = __len__ = agree
+    __call__ = __getitem__ = __enter__ = __add__ = __radd__ = __sub__ = __rsub__ = same
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+    def __ne__(self, other):
+        return False
+
+    def __exit__(self, *args):
+        return False
+
+    def __hash__(self):
+        return 0
+
+    def __iter__(self):
+        yield self
+
+    def __await__(self):
+        yield from ()
+        return self
+
+
+__getattr__ = Anything().__getattr__
+"""
+
+
+@dataclass(frozen=True)
+class _Trial:
+    label: str
+    job: Job
+    objection: Callable[[Result], str | None]
+
+
+def verify(book: Workbook, exercise: Exercise, seeds: int = 0) -> list[str]:
+    """Everything that is wrong with an exercise. Right answers also face `seeds` more seeds."""
+    try:
+        if missing := list(_missing_files(book, exercise)):
+            return missing
+        problems = list(_faults_of_form(book, exercise))
+        trials = list(_trials(book, exercise, seeds))
+        results = run_all(trial.job for trial in trials)
+    except NanocoreError as error:
+        return [str(error)]
+    for trial, result in zip(trials, results, strict=True):
+        if result.ending == "broken":
+            return [*problems, _first_failure(result)]
+        if objection := trial.objection(result):
+            problems.append(f"{trial.label} {objection}")
+    return problems
+
+
+def _missing_files(book: Workbook, exercise: Exercise) -> Iterator[str]:
+    own = exercise.file.name
+    for top, names in (
+        ("exercises", ("README.md", "checks.py", ".scaffold.py")),
+        ("solutions", (own, "alternative.py", "wrong.toml")),
+    ):
+        for path in (f"{top}/{exercise.id}/{name}" for name in names):
+            if not (book.root / path).is_file():
+                yield f"{path} is missing."
+
+
+def _faults_of_form(book: Workbook, exercise: Exercise) -> Iterator[str]:
+    if not exercise.name.isidentifier() or exercise.name in sys.stdlib_module_names:
+        yield f"`{exercise.name}` must be a module name that Python does not use itself."
+    if sum(other.number == exercise.number for other in book.exercises) > 1:
+        yield f"Another exercise has the number {exercise.number}."
+    if len(exercise.hints) != 3 or not all(exercise.hints):
+        yield "exercise.toml needs exactly three hints."
+    if not (exercise.folder / "README.md").read_bytes().strip():
+        yield "README.md is empty."
+    for check in read_checks(exercise.checks_file):
+        if check.points <= 0:
+            yield f"{check.name} needs @points(N), with N written as a positive whole number."
+        if not check.rule:
+            yield f"{check.name} needs a docstring that states its rule."
+    solution = book.solution(exercise)
+    if ast.dump(parse(solution)) == ast.dump(parse(solution.with_name("alternative.py"))):
+        yield "alternative.py is the same as the solution."
+    if sum(not wrong.cheap for wrong in read_wrong(solution)) < 3:
+        yield "wrong.toml needs at least three wrong answers that are not cheap."
+
+
+def _trials(book: Workbook, exercise: Exercise, seeds: int) -> Iterator[_Trial]:
+    solution = book.solution(exercise)
+    yield _Trial("The scaffold", Job(exercise, exercise.scaffold()), _loads_and_scores_nothing)
+    for path in (solution, solution.with_name("alternative.py")):
+        for seed in range(seeds + 1):
+            job = Job(exercise, path.read_bytes(), seed, path=path)
+            yield _Trial(f"{path.name}, with seed {seed},", job, _gets_full_marks)
+    chatty = Job(exercise, _with_prints(parse(solution)))
+    yield _Trial("The solution with debug prints", chatty, _gets_full_marks)
+    agreeable = Job(exercise, EQUALS_EVERYTHING)
+    yield _Trial("An answer that equals everything", agreeable, _loads_and_scores_nothing)
+    for wrong in read_wrong(solution):
+        job = Job(exercise, wrong.source, only=wrong.fails)
+        yield _Trial(f"The wrong answer {wrong.why!r}", job, _is_rejected)
+
+
+def _with_prints(tree: ast.Module) -> bytes:
+    debug = ast.parse("print('debug')").body[0]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            node.body.insert(0 if ast.get_docstring(node) is None else 1, debug)
+    tree.body.append(debug)
+    return ast.unparse(tree).encode()
+
+
+def _gets_full_marks(result: Result) -> str | None:
+    if all(check.status == "passed" for check in result.checks):
+        return None
+    return f"does not get full marks. {_first_failure(result)}"
+
+
+def _loads_and_scores_nothing(result: Result) -> str | None:
+    if passed := [check.name for check in result.checks if check.status == "passed"]:
+        return f"must score nothing, but passes {', '.join(passed)}."
+    return _fails_to_load(result)
+
+
+def _is_rejected(result: Result) -> str | None:
+    (check,) = result.checks
+    return f"passes {check.name}." if check.status == "passed" else _fails_to_load(result)
+
+
+def _fails_to_load(result: Result) -> str | None:
+    """A file that does not load fails every check, and so proves nothing about any."""
+    return f"does not load. {_first_failure(result)}" if result.ending == "unloadable" else None
+
+
+def _first_failure(result: Result) -> str:
+    check = result.first_failed
+    if check is None or (failure := check.failure) is None:
+        return ""
+    place = f"line {failure.line}: {failure.code}" if failure.line else ""
+    parts = (f"{check.name}, case {failure.case}:", failure.situation, failure.message, place)
+    return "\n".join(filter(None, parts))

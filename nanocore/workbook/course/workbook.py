@@ -1,0 +1,69 @@
+"""A workbook on disk: its exercises, lessons and solutions."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from nanocore.errors import NanocoreError
+from nanocore.workbook.course.exercise import Exercise
+
+
+@dataclass(frozen=True)
+class Workbook:
+    root: Path
+    exercises: tuple[Exercise, ...]
+
+    @classmethod
+    def find(cls, start: Path | None = None) -> "Workbook":
+        """The nearest workbook at or above `start`, which defaults to the current folder."""
+        start = (start or Path.cwd()).resolve()
+        for root in (start, *start.parents):
+            if found := sorted(root.glob("exercises/[0-9]*_*/exercise.toml")):
+                return cls(root, tuple(Exercise.load(path.parent) for path in found))
+        raise NanocoreError(
+            f"There is no workbook in {start} or above it. `nanocore init DIR` makes one."
+        )
+
+    def exercise(self, wanted: str) -> Exercise:
+        """Look up `1`, `01`, `name`, `01_name`, or the path that a shell completes."""
+        key = re.split(r"[/\\]", wanted.strip().rstrip("/\\"))[-1].lower().removesuffix(".py")
+        key = key.replace("-", "_").lstrip("0")
+        for exercise in self.exercises:
+            names = (exercise.number, exercise.name, exercise.id)
+            if key in (name.lower().lstrip("0") for name in names):
+                return exercise
+        known = ", ".join(exercise.id for exercise in self.exercises)
+        raise NanocoreError(f"There is no exercise {wanted!r}. There are: {known}.")
+
+    def select(self, wanted: str | None) -> tuple[Exercise, ...]:
+        return (self.exercise(wanted),) if wanted else self.exercises
+
+    def lesson(self, exercise: Exercise) -> str | None:
+        """The notebook that teaches an exercise, relative to the root."""
+        found = sorted(self.root.glob(f"lessons/{exercise.lesson}_*.ipynb"), key=_name_length)
+        return f"lessons/{found[0].name}" if found else None
+
+    def solution(self, exercise: Exercise) -> Path:
+        path = self.root / "solutions" / exercise.id / exercise.file.name
+        if not path.is_file():
+            raise NanocoreError(
+                f"This copy of the workbook has no solution to {exercise.id}. "
+                "Try a hint, or ask your instructor."
+            )
+        return path
+
+    def answer_file(self, exercise: Exercise, folder: Path | None = None) -> Path:
+        """Where an answer is, or would be: in `exercises/`, or else in `folder`."""
+        if folder is None:
+            return exercise.file
+        base = next((path for path in (folder, self.root / folder) if path.is_dir()), None)
+        if base is None:
+            raise NanocoreError(f"{folder} is not a folder.")
+        name = exercise.file.name
+        places = (base / exercise.id / name, base / exercise.relative_file, base / name)
+        return next((path for path in places if path.is_file()), places[0]).resolve()
+
+
+def _name_length(path: Path) -> int:
+    """Sorts a lesson before the copies that Jupyter makes of it."""
+    return len(path.name)
