@@ -30,14 +30,19 @@ Script = Iterable[Reply | str] | Callable[[LLMRequest], Reply | str]
 
 
 class FakeProvider:
-    """Gives the next reply of a script, or what a function makes of the request."""
+    """Gives the next reply of a script, or what a function makes of the request.
 
-    def __init__(self, script: Script) -> None:
+    It keeps what it was asked in `requests`. A process that runs for long turns that off.
+    """
+
+    def __init__(self, script: Script, *, keep_requests: bool = True) -> None:
         self.requests: list[LLMRequest] = []
+        self._keep_requests = keep_requests
         self._script = script if callable(script) else iter(script)
 
     async def chat(self, request: LLMRequest, on_delta: OnDelta | None = None) -> LLMResponse:
-        self.requests.append(request)
+        if self._keep_requests:
+            self.requests.append(request)
         if faults := find_faults(request.messages):
             raise ProviderError(f"invalid request: messages[{faults[0][0]}] {faults[0][1]}", 400)
         reply = self._next_reply(request)

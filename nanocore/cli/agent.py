@@ -1,0 +1,95 @@
+"""`nanocore agent`: one turn, or a chat, by the direct way in."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nanocore.cli.setup import (
+    DEFAULT_WORKSPACE,
+    ConfigOption,
+    LogsOption,
+    WorkspaceOption,
+    open_agent,
+)
+from nanocore.errors import NanocoreError
+from nanocore.security.secrets import redact
+from nanocore.security.terminal import printable
+
+if TYPE_CHECKING:
+    from nanocore.agent.loop import AgentLoop
+
+app = typer.Typer()
+
+MessageOption = Annotated[
+    str | None, typer.Option("--message", "-m", metavar="TEXT", help="Send this, and exit.")
+]
+SessionOption = Annotated[str, typer.Option(metavar="KEY", help="The conversation to go on with.")]
+
+
+@app.command("agent")
+def agent_command(
+    message: MessageOption = None,
+    session: SessionOption = "cli:direct",
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    config: ConfigOption = None,
+    logs: LogsOption = False,
+) -> None:
+    """Send the agent one message, or chat with it."""
+    import asyncio
+
+    with open_agent(workspace, config, logs) as agent, asyncio.Runner() as event_loop:
+        try:
+            if message is None:
+                chat(lambda line: event_loop.run(take_turn(agent, line, session)))
+            else:
+                event_loop.run(take_turn(agent, message, session))
+        finally:
+            event_loop.run(agent.close())
+
+
+async def take_turn(agent: "AgentLoop", message: str, session: str) -> None:
+    """Run one turn, and show the reply as it is written. A failed turn raises NanocoreError."""
+    from nanocore.cli.screen import Screen
+
+    if not message.strip() or not session.strip():
+        raise NanocoreError("--message and --session cannot be blank")
+    screen = Screen()
+    try:
+        reply = await agent.process_direct(
+            message, session, stream=True, on_progress=screen.on_progress
+        )
+        if reply.failed:
+            raise NanocoreError(reply.content)
+        if not reply.streamed:
+            screen.write(reply.content, sys.stdout)
+    finally:
+        screen.end_line()
+
+
+def chat(send: Callable[[str], None]) -> None:
+    """Send each line that is typed. Ctrl-C stops a running turn, and at the prompt it leaves."""
+    if sys.stdin.isatty():
+        print("/help lists the commands. Ctrl-C stops a turn; exit leaves.", file=sys.stderr)
+    while (line := _read_line()) not in (None, "exit", "quit"):
+        try:
+            if line:
+                send(line)
+        except KeyboardInterrupt:  # asyncio has cancelled the turn and waited for it to end.
+            print("Stopped.", file=sys.stderr)
+        except NanocoreError as error:
+            print(f"nanocore: {printable(redact(str(error)))}", file=sys.stderr)
+
+
+def _read_line() -> str | None:
+    """The next line, or None after Ctrl-C or the end of the input."""
+    at_terminal = sys.stdin.isatty()
+    try:
+        print("You: " if at_terminal else "", end="", file=sys.stderr, flush=True)
+        return input().strip()
+    except (EOFError, KeyboardInterrupt):
+        print("\n" if at_terminal else "", end="", file=sys.stderr)
+        return None
+    except UnicodeDecodeError:
+        raise NanocoreError(f"the input is not {sys.stdin.encoding} text") from None

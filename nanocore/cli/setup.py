@@ -1,0 +1,43 @@
+"""What the commands that run an agent share: their options, and building the runtime."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from nanocore.agent.loop import AgentLoop
+
+DEFAULT_WORKSPACE = Path("~/.nanocore/workspace")
+FAKE_NOTICE = "nanocore: a fake that follows a few rules is answering. For a model, use --config."
+
+WorkspaceOption = Annotated[
+    Path, typer.Option("--workspace", metavar="DIR", help="Holds sessions, logs and tools' files.")
+]
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="A config that names a provider.")
+]
+LogsOption = Annotated[bool, typer.Option("--logs/--no-logs", help="Tell on stderr what happens.")]
+
+
+@contextmanager
+def open_agent(workspace: Path, config_file: Path | None, logs: bool) -> Iterator["AgentLoop"]:
+    """Build the runtime, with its log open for the block. The caller awaits `agent.close()`."""
+    from nanocore.agent.loop import AgentLoop
+    from nanocore.config import load_config
+    from nanocore.log import JsonlLogger, Logger, TeeLogger
+
+    config = load_config(config_file)
+    workspace = workspace.expanduser()
+    loggers: list[Logger] = [JsonlLogger(workspace / "logs" / "nanocore.jsonl")]
+    if logs:
+        from nanocore.log.narrative import narrate_to
+
+        loggers.append(narrate_to(sys.stderr))
+    if config.is_fake:
+        print(FAKE_NOTICE, file=sys.stderr)
+    with closing(TeeLogger(*loggers)) as logger:
+        yield AgentLoop.from_config(config, workspace, logger=logger)
