@@ -1,5 +1,6 @@
 """Places for entries to go: a file, memory, or several at once."""
 
+import threading
 from collections import deque
 from pathlib import Path
 
@@ -29,14 +30,21 @@ class ViewLogger:
     def __init__(self, capacity: int = 10_000) -> None:
         self._entries: deque[Entry] = deque(maxlen=capacity)
         self.total = 0  # Counts the entries that have been pushed out, too.
+        self._lock = threading.Lock()  # A viewer reads from a thread of its own.
 
     @property
     def entries(self) -> list[Entry]:
-        return list(self._entries)
+        return self.snapshot()[0]
+
+    def snapshot(self) -> tuple[list[Entry], int]:
+        """`entries` and `total`, as they were at one and the same moment."""
+        with self._lock:
+            return list(self._entries), self.total
 
     def log_entry(self, entry: Entry) -> None:
-        self._entries.append(entry)
-        self.total += 1
+        with self._lock:
+            self._entries.append(entry)
+            self.total += 1
 
     def close(self) -> None:
         pass

@@ -47,7 +47,7 @@ def log_fields(event: str, fields: Mapping[str, Any]) -> None:
     """Write one entry. Use this form when the field names are not known in advance."""
     logger, clock = _logger.get()
     if logger is not discard:
-        deliver(logger, Entry(clock.now(), event, _plain(fields), _scopes.get()))
+        deliver(logger, Entry(clock.now(), event, plain(fields), _scopes.get()))
 
 
 def log(event: str, /, **fields: Any) -> None:
@@ -72,7 +72,7 @@ def error(event: str, message: str, /, **fields: Any) -> None:
     log_fields(event, {"level": "error", "message": message, **fields})
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
+def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
     """Copy a value as plain data with no secrets, so the caller's later changes do not show."""
     if isinstance(value, str):
         return redact(value)
@@ -80,10 +80,18 @@ def _plain(value: Any, depth: int = 0) -> Any:
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)  # JSON has no NaN or infinity.
-    if depth == MAX_FIELD_DEPTH:
+    if len(parents) == MAX_FIELD_DEPTH or id(value) in parents:
         return "[nested too deeply]"
+    parents = (*parents, id(value))
     if isinstance(value, list | tuple):
-        return [_plain(item, depth + 1) for item in value]
+        return [plain(item, parents) for item in value]
     if isinstance(value, Mapping):
-        return {str(key): _plain(item, depth + 1) for key, item in value.items()}
-    return redact(str(value))
+        return {_text(key): plain(item, parents) for key, item in value.items()}
+    return _text(value)
+
+
+def _text(value: object) -> str:
+    try:
+        return redact(str(value))
+    except Exception:  # Describing a thing must not fail the code that is being described.
+        return f"[unprintable {type(value).__name__}]"

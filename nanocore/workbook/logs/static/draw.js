@@ -1,0 +1,130 @@
+// From branches and entries to elements. A log's text only ever becomes a text node.
+
+import { Branch } from "./branches.js";
+
+const OPEN_UP_TO = 300; // In a pane with more entries, only the newest branches start open.
+const BRIEF_CHARS = 200;
+
+export function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+export function button(className, label, onclick, ...children) {
+  const made = Object.assign(element("button", className, ...children), { title: label });
+  made.setAttribute("aria-label", label);
+  made.onclick = (event) => {
+    event.preventDefault(); // Inside a summary, a click would fold it too.
+    onclick();
+  };
+  return made;
+}
+
+// "nanocore.turn.id=209b1e14" is shown as "turn" and "209b1e14".
+export function scopeLabel(scope) {
+  if (scope === undefined) return [element("span", "value", "All")];
+  const [name, ...value] = scope.split("=");
+  const kind = name.match(/^nanocore\.([^.]+)/)?.[1] ?? name;
+  return [element("span", "kind", kind), " ", element("span", "value", value.join("="))];
+}
+
+// Makes a container show these items, and leaves alone the elements that it already has, so that
+// a live update loses nothing the reader has opened or selected.
+export function list(container, draw) {
+  const drawn = new Map();
+  return (items) => {
+    for (const [item, view] of drawn) {
+      if (!items.has(item)) {
+        view.element.remove();
+        drawn.delete(item);
+      }
+    }
+    let left = items.size;
+    for (const item of items) {
+      left -= 1;
+      if (!drawn.has(item)) {
+        drawn.set(item, draw(item, left === 0));
+        container.append(drawn.get(item).element);
+      }
+      drawn.get(item).update?.();
+    }
+  };
+}
+
+// A branch that folds. What is inside is drawn only while it is open.
+function fold(branch, heading, open, drawInside) {
+  const count = element("span", "count");
+  const inside = element("div", "inside");
+  const details = element("details", "branch", element("summary", "", ...heading, count), inside);
+  const updateInside = drawInside(inside);
+  const update = () => {
+    count.textContent = branch.count.toLocaleString("en");
+    count.dataset.level = branch.errors ? "error" : branch.warnings ? "warning" : "";
+    count.title = `${branch.count} entries, ${branch.warnings} warnings, ${branch.errors} errors`;
+    details.classList.toggle("leaf", !branch.children.size);
+    if (details.open) updateInside();
+  };
+  Object.assign(details, { open, ontoggle: update });
+  return { element: details, update };
+}
+
+// The outline at the side: branches only. `show(pane, path)` is told what the reader picks.
+export function drawOutline(branch, show, open = true) {
+  const scope = branch.path.at(-1);
+  const name = scope ?? "all";
+  const pick = button("pick", `Show ${name}`, () => show(0, branch.path), ...scopeLabel(scope));
+  pick.dataset.path = JSON.stringify(branch.path);
+  const beside = button("beside", `Show ${name} beside`, () => show(1, branch.path), "compare");
+  return fold(branch, [pick, beside], open, (inside) => {
+    const few = () => branch.children.size <= 8;
+    const update = list(inside, (child, last) => drawOutline(child, show, last || few()));
+    return () => update(new Set(branch.children.values()));
+  });
+}
+
+// What a pane holds: a branch's own entries, and among them the branches below it.
+export function drawContents(container, branch, top = branch) {
+  const update = list(container, (item, last) => {
+    if (!(item instanceof Branch)) return drawEntry(item);
+    const open = last || top.count <= OPEN_UP_TO;
+    return fold(item, scopeLabel(item.path.at(-1)), open, (box) => drawContents(box, item, top));
+  });
+  return () => update(branch.items);
+}
+
+function drawEntry(entry) {
+  const summary = element(
+    "summary",
+    "",
+    element("time", "", entry.time.slice(11, 23)),
+    element("span", "event", entry.event),
+    element("span", "brief", ...brief(entry.fields)),
+  );
+  const details = element("details", "entry", summary);
+  if (typeof entry.fields.level === "string") details.dataset.level = entry.fields.level;
+  details.addEventListener("toggle", () => details.append(drawFields(entry)), { once: true });
+  return { element: details };
+}
+
+function brief(fields) {
+  const cut = (value) => asText(value).slice(0, BRIEF_CHARS);
+  if (fields.level && fields.message) return [cut(fields.message)];
+  return Object.entries(fields)
+    .filter(([, value]) => value !== null && value !== "")
+    .slice(0, 12)
+    .flatMap(([name, value]) => [element("span", "name", `${name} `), `${cut(value)}  `]);
+}
+
+function drawFields({ time, context, fields }) {
+  const rows = [...Object.entries(fields), ["(time)", time], ["(context)", context.join("\n")]];
+  const table = element("dl", "");
+  for (const [name, value] of rows) {
+    table.append(element("dt", "", name), element("dd", "", asText(value, 2)));
+  }
+  return table;
+}
+
+function asText(value, indent) {
+  return typeof value === "string" ? value : JSON.stringify(value, null, indent);
+}
