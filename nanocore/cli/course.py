@@ -91,20 +91,23 @@ def watch(
     ] = False,
 ) -> None:
     """Check an exercise each time you save it."""
-    from nanocore.workbook.course.checking import check_all, check_one, current, saves
+    from rich.console import Console
+
+    from nanocore.workbook.course.checking import check_all, check_one, current
+    from nanocore.workbook.course.watching import saves
 
     report = _report()
     book = report.book
     watched = book.select(exercise)
     try:
-        for saved in saves(book, watched, poll=poll):
+        for saved in saves(watched, poll=poll):
             if saved or exercise:
                 lines = report.exercise(check_one(book, saved or watched[0]))
             else:
                 results = check_all(book)
                 lines = report.course(results, current(results))
             if sys.stdout.isatty():
-                typer.clear()
+                Console().clear()
             _show([*lines, [], [("faint", "Watching for a save. Ctrl+C stops.")]])
     except KeyboardInterrupt:
         pass

@@ -28,9 +28,11 @@ def current() -> Attempt:
 
 def explain(error: BaseException, answer: Answer) -> tuple[str, int]:
     """Say what an exception means to the learner, and which of their lines it came through."""
+    stack = list(traceback.walk_tb(error.__traceback__))
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    line = answer.innermost(reversed(list(traceback.walk_tb(error.__traceback__))))
+        stack += traceback.walk_tb(error.__traceback__)
+    line = answer.innermost(reversed(stack))
     if isinstance(error, CheckFailed):
         return str(error), error.line or line
     if not line and error.__cause__ and (cause := explain(error.__cause__, answer))[1]:

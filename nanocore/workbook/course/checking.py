@@ -1,13 +1,13 @@
-"""Checks the answers in a workbook, once or whenever one is saved."""
+"""Checks the answers in a workbook."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.exercise import Exercise
 from nanocore.workbook.course.job import Job
 from nanocore.workbook.course.results import Result
-from nanocore.workbook.course.running import CAN_FORK, run, run_all, warm
+from nanocore.workbook.course.running import run, run_all
 from nanocore.workbook.course.tally import skipped
 from nanocore.workbook.course.workbook import Workbook
 
@@ -41,6 +41,8 @@ def check_all(book: Workbook, folder: Path | None = None, *, seed: int = 0) -> l
         path = book.answer_file(exercise, folder)
         source = path.read_bytes() if path.is_file() else exercise.scaffold()
         jobs.append(Job(exercise, source, seed, path=path))
+    if folder and not any(Path(job.filename).is_file() for job in jobs):
+        raise NanocoreError(f"{folder} holds no answers. They go in NN_name/name.py.")
     attempted = [job for job in jobs if not job.exercise.is_untouched(job.source)]
     ran = {result.id: result for result in run_all(attempted)}
     return [ran.get(job.exercise.id) or skipped(job) for job in jobs]
@@ -51,30 +53,3 @@ def current(results: Sequence[Result]) -> Result | None:
     if failing := [result for result in results if result.status == "failed"]:
         return max(failing, key=lambda result: Path(result.file).stat().st_mtime)
     return next((result for result in results if result.status == "todo"), None)
-
-
-def saves(
-    book: Workbook, exercises: Sequence[Exercise], *, poll: bool
-) -> Iterator[Exercise | None]:
-    """Yield None once the watch has begun, and then each exercise whose answer is saved."""
-    import watchfiles
-
-    by_file = {exercise.file: exercise for exercise in exercises}
-    changes = watchfiles.watch(
-        book.root / "exercises",
-        watch_filter=lambda _, path: Path(path) in by_file,
-        step=20,
-        force_polling=poll or None,
-        poll_delay_ms=200,
-        rust_timeout=100,
-        yield_on_timeout=True,
-    )
-    next(changes)
-    yield None
-    cold = list(exercises[::-1]) if CAN_FORK else []
-    for batch in changes:
-        if not batch and cold:  # A quiet moment is the time to import what a later check needs.
-            warm(cold.pop())
-        for file in sorted({Path(path) for _, path in batch}):
-            if file.is_file():
-                yield by_file[file]

@@ -76,7 +76,7 @@ class _Contained(Examiner):
             os.dup2(nowhere, stream)
         sys.stdin = _NoKeyboard()
         sys.stdout = sys.stderr = io.TextIOWrapper(
-            self._printed,  # type: ignore[type-var]
+            self._printed,
             encoding="utf-8",
             errors="backslashreplace",
             write_through=True,

@@ -7,21 +7,21 @@ from typing import Any
 MAX_DEPTH = 100
 WIDTH = 160
 
-# By id, because even a class can be made to equal `str`.
-_KINDS = {
-    id(plain): kind
-    for kind, types in {
-        "None": [type(None)],
-        "a bool": [bool],
-        "a number": [int, float],
-        "a string": [str],
-        "bytes": [bytes],
-        "a list": [list, tuple],
-        "a dict": [dict],
-        "a set": [set, frozenset],
-    }.items()
-    for plain in types
+_PLAIN: dict[type, str] = {
+    type(None): "None",
+    bool: "a bool",
+    int: "a number",
+    float: "a number",
+    str: "a string",
+    bytes: "bytes",
+    list: "a list",
+    tuple: "a list",
+    dict: "a dict",
+    set: "a set",
+    frozenset: "a set",
 }
+# By id, because even a class can be made to equal `str`.
+_KINDS = {id(plain): kind for plain, kind in _PLAIN.items()}
 
 
 def _kind(value: object) -> str | None:

@@ -27,6 +27,8 @@ def forbid(*targets: object, because: str) -> Iterator[None]:
     sys.setprofile(guard.watch)
     try:
         yield
+        if sys.getprofile() != guard.watch:  # Python drops a hook that has raised anything.
+            raise CheckFailed("Your code switched off the profile hook that this check relies on.")
     finally:
         sys.setprofile(before[0])
         threading.setprofile(before[1])
@@ -53,7 +55,7 @@ class _Guard:
             else:
                 raise TypeError(f"forbid() can watch only code written in Python, not {target!r}")
 
-    def watch(self, frame: FrameType, event: str, arg: Any) -> None:
+    def watch(self, frame: FrameType, event: Any, arg: Any) -> None:
         if self._outer:
             self._outer(frame, event, arg)
         if event == "call" and self.active:

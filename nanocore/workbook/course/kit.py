@@ -47,7 +47,8 @@ def cases(
     def decorate(check: F) -> F:
         rows = [pytest.param(value, id=str(number)) for number, value in enumerate(values, 1)]
         pytest.mark.parametrize("case", rows, indirect=True)(check)
-        return pytest.mark.usefixtures("case")(check)
+        pytest.mark.usefixtures("case")(check)
+        return check
 
     return decorate
 

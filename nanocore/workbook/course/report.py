@@ -37,10 +37,11 @@ class Report:
     def command(self, verb: str, exercise: Exercise | None = None, options: str = "") -> str:
         if verb == "check" and self.folder:
             options = f"--from {shlex.quote(self.folder.as_posix())} {options}".strip()
+        number = exercise.number if exercise else ""
+        words = ["nanocore", verb, number, options]
         if self.make:
-            words = [exercise and f"EX={exercise.number}", options and f'ARGS="{options}"']
-            return " ".join(filter(None, ["make", verb, *words]))
-        return " ".join(filter(None, ["nanocore", verb, exercise and exercise.number, options]))
+            words = ["make", verb, number and f"EX={number}", options and f'ARGS="{options}"']
+        return " ".join(filter(None, words))
 
     def exercise(self, result: Result, *, partial: bool = False) -> Iterator[Line]:
         """Each check, the first failure in full, and the next step."""
@@ -48,15 +49,16 @@ class Report:
         yield [("strong", f"Exercise {exercise.number}: {result.title}")]
         yield []
         for check in result.checks:
-            yield _row(check.status, check.points, check.max_points, check.name)
+            status = "todo" if result.status == "todo" and not check.points else check.status
+            yield _row(status, check.points, check.max_points, check.name)
         yield []
         tone: Tone = "good" if result.status == "passed" else "strong"
         note = " Checks marked - did not run." if _has_unrun(result) else ""
         yield [(tone, f"{result.points} of {result.max_points} points."), ("faint", note)]
         yield []
-        if result.status == "todo":
+        if result.status == "todo" and result.ending != "broken":
             yield from self._start(exercise)
-        elif result.status == "failed":
+        elif result.status != "passed":
             yield from self._failure(exercise, result)
         elif partial:
             yield _field("Next", self.command("check", exercise), "command")

@@ -66,7 +66,7 @@ def warm(exercise: Exercise) -> None:
     files = [file for file in exercise.folder.glob("*.py") if file != exercise.file]
     own = {exercise.name, *(file.stem for file in files)}
     names = [f"_pytest.{plugin}" for plugin in default_plugins]
-    names += [name for file in files if file.name != ".scaffold.py" for name in _imports(file)]
+    names += [name for file in files for name in _imports(file)]
     for name in names:
         if name.partition(".")[0] not in own:
             with contextlib.suppress(Exception):  # The child meets it again, and reports it.
@@ -87,7 +87,7 @@ def _imports(file: Path) -> Iterator[str]:
 class _Process:
     def __init__(self, job: Job, fork: bool) -> None:
         self._job = job
-        self._first = job.checks[0]  # Read here, so that an author's mistake is raised here.
+        _ = job.checks  # Read now, so that an author's mistake is raised in this process.
         if fork:
             warm(job.exercise)
         self._held = held = contextlib.ExitStack()

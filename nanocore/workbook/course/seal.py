@@ -43,7 +43,7 @@ def seal(own_folders: set[Path]) -> Callable[[], str | None]:
 
     def changed() -> str | None:
         for label, names, key, value, code in noted:
-            if names.get(key) is not value or (code and value.__code__ is not code):
+            if names.get(key) is not value or (code and names[key].__code__ is not code):
                 return f"{label}.{key}"
         for canary in canaries:
             try:

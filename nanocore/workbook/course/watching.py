@@ -1,0 +1,49 @@
+"""Waits for the learner to save an answer."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+
+from nanocore.workbook.course.exercise import Exercise
+from nanocore.workbook.course.running import CAN_FORK, warm
+
+POLL_SECONDS = 0.2
+
+
+def saves(exercises: Sequence[Exercise], *, poll: bool) -> Iterator[Exercise | None]:
+    """Yield None once the watch has begun, and then each exercise whose answer changes.
+
+    Contents are compared, because times miss a second save within the same second.
+    """
+    seen = _contents(exercises)
+    yield None
+    cold = list(exercises[::-1]) if CAN_FORK else []
+    for _ in _ticks() if poll else _notices(exercises):
+        now = _contents(exercises)
+        changed = [exercise for exercise in now if now[exercise] != seen.get(exercise)]
+        seen |= now
+        yield from changed
+        if cold and not changed:  # A quiet moment is the time to import what checks will need.
+            warm(cold.pop())
+
+
+def _contents(exercises: Sequence[Exercise]) -> dict[Exercise, bytes]:
+    """In the middle of a save a file may be missing, locked or empty. It is left out."""
+    found = {}
+    for exercise in exercises:
+        with contextlib.suppress(OSError):
+            found[exercise] = exercise.file.read_bytes()
+    return {exercise: source for exercise, source in found.items() if source}
+
+
+def _ticks() -> Iterator[object]:
+    while True:
+        time.sleep(POLL_SECONDS)
+        yield None
+
+
+def _notices(exercises: Sequence[Exercise]) -> Iterator[object]:
+    import watchfiles
+
+    folders = [exercise.folder for exercise in exercises]
+    return watchfiles.watch(*folders, step=20, rust_timeout=1000, yield_on_timeout=True)

@@ -1,0 +1,44 @@
+import pytest
+
+from tests.workbook.course.toy import failure, grade
+
+CHECKS = """
+    import json, statistics, string
+
+    @points(1)
+    def test_own_work(answer):
+        with forbid("json", statistics.median, string.Template, because="write it yourself"):
+            json.dumps(statistics.median([1]))
+            answer.work([1])
+"""
+IMPORTS = "import json, statistics, string, sys, threading\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "called"),
+    [
+        ("def work(x): json.JSONDecoder()", "json.decoder"),
+        ("def work(x): statistics.median(x)", "statistics.median"),
+        ("work = statistics.median", "statistics.median"),
+        ("class work(string.Template): pass", "string.Template"),
+        ("def work(x):\n  try: json.dumps(x)\n  except BaseException: pass", "json.dumps"),
+        (
+            "def work(x): t = threading.Thread(target=json.dumps, args=x); t.start(); t.join()",
+            "json.dumps",
+        ),
+        ("def work(x): sys.setprofile(None); json.dumps(x)", "sys.setprofile"),
+    ],
+)
+def test_handing_over_the_work_fails_however_it_is_done(tmp_path, source, called):
+    found = failure(grade(tmp_path, IMPORTS + source, CHECKS))
+    assert f"called {called}" in found.message
+    assert "write it yourself" in found.message
+
+
+def test_knocking_the_guard_out_fails(tmp_path):
+    source = "def work(x):\n  try: work(x)\n  except RecursionError: json.dumps(x)"
+    assert "switched off" in failure(grade(tmp_path, IMPORTS + source, CHECKS)).message
+
+
+def test_the_check_may_call_what_the_learner_may_not(tmp_path):
+    assert grade(tmp_path, IMPORTS + "def work(x): statistics.mean(x)", CHECKS).status == "passed"

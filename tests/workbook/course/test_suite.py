@@ -1,0 +1,72 @@
+import pytest
+
+from tests.workbook.course.toy import failure, grade, statuses
+
+CHECKS = """
+    import time
+
+    def right(n): return abs(n)
+    def rewritten(n): return max(n, -n)
+    def faulty(n): return n
+    def spins(n):
+        while n < 0: pass
+        return n
+    def sleeps(n): return time.sleep(999) if n < 0 else n
+
+    @points(1)
+    def test_accepts(answer):
+        Suite(answer, "size", right).must_pass()
+        Suite(answer, "size", right).must_pass(rewritten)
+
+    @points(1)
+    def test_catches(answer):
+        Suite(answer, "size", right, patience=0.2).must_catch(FAULT, "a size below zero")
+"""
+
+
+def graded(tmp_path, tests, fault="faulty"):
+    return grade(tmp_path, "import pytest\n" + tests, CHECKS.replace("FAULT", fault))
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "def test_a(size): assert size(1) == 1\ndef test_b(size): assert size(-1) == 1",
+        "async def test_a(size, tmp_path): assert size(-1) == 1 and tmp_path.is_dir()",
+        "def test_a(size):\n  with pytest.raises(ZeroDivisionError): 1 / (size(-1) - 1)",
+        "@pytest.mark.parametrize('n, m', [(1, 1), pytest.param(-1, 1)])\n"
+        "@pytest.mark.parametrize('k', [2])\ndef test_a(size, n, m, k): assert size(n * k) == 2",
+        "@pytest.fixture\ndef got(size): yield size(-1)\ndef test_a(got): assert got == 1",
+    ],
+)
+def test_good_tests_get_full_marks(tmp_path, tests):
+    assert graded(tmp_path, tests).status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("tests", "expected"),
+    [
+        ("", ["failed", "failed"]),
+        ("def test_a(size): pass", ["passed", "failed"]),
+        ("def test_a(size): assert False", ["failed", "failed"]),
+        (
+            "def test_a(size): assert 'faulty' not in repr(size) + size.__name__",
+            ["passed", "failed"],
+        ),
+        ("seen = []\ndef test_a(size): seen.append(1); assert len(seen) > 1", ["failed", "failed"]),
+    ],
+)
+def test_tests_that_do_not_test_catch_nothing(tmp_path, tests, expected):
+    assert statuses(graded(tmp_path, tests)) == expected
+
+
+@pytest.mark.parametrize(("kind", "fault"), [("def", "spins"), ("async def", "sleeps")])
+def test_a_test_that_hangs_on_a_fault_has_caught_it(tmp_path, kind, fault):
+    result = graded(tmp_path, f"{kind} test_a(size): assert size(-1) == 1", fault)
+    assert result.status == "passed"
+
+
+def test_a_failed_assertion_shows_its_values_and_line(tmp_path):
+    found = failure(graded(tmp_path, "def test_a(size):\n    assert size(-2) == 3"))
+    assert found.message.startswith("test_a fails on a correct version:\nassert 2 == 3")
+    assert (found.line, found.code) == (3, "assert size(-2) == 3")
