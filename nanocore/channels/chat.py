@@ -35,16 +35,19 @@ class Client:
 
         Skipping a frame instead would leave it a hole that it had not been told about.
         """
-        if self.dropped:
-            return
         if self._room <= 0:
-            self.dropped = True
-            self._waiting.clear()
-            self._on_drop()
-        else:
+            self.drop()
+        elif not self.dropped:
             self._waiting.append(frame)
             self._room -= len(frame)
             self._on_frame()
+
+    def drop(self) -> None:
+        """Give up on this connection. Its client may come back for what it missed."""
+        if not self.dropped:
+            self.dropped = True
+            self._waiting.clear()
+            self._on_drop()
 
     def take(self) -> str | None:
         """The oldest waiting frame, if any. `list(iter(client.take, None))` takes them all."""

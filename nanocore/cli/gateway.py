@@ -1,0 +1,58 @@
+"""`nanocore gateway`: the bus path behind a WebSocket, with a chat page."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nanocore.cli.setup import (
+    DEFAULT_WORKSPACE,
+    ConfigOption,
+    LogsOption,
+    WorkspaceOption,
+    open_agent,
+)
+
+app = typer.Typer()
+
+PortOption = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")]
+TokenOption = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="For clients. By default one is made and kept.")
+]
+
+
+@app.command()
+def gateway(
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    config: ConfigOption = None,
+    logs: LogsOption = True,
+    port: PortOption = 8765,
+    token: TokenOption = None,
+) -> None:
+    """Serve the agent on loopback, to a chat page and to WebSocket clients."""
+    import asyncio
+    import signal
+    from contextlib import suppress
+
+    from nanocore.channels.access import check_token, stored_token
+    from nanocore.channels.channel import Channel
+    from nanocore.channels.websocket import HOST, WebSocketGateway
+
+    # Not in the workspace: the model reads and writes there, and people share that folder.
+    token_file = Path(typer.get_app_dir("nanocore")) / "gateway-token"
+    secret = stored_token(token_file) if token is None else check_token(token, "--token")
+
+    def announce(port: int) -> None:
+        shown = secret if token is None else "YOUR_TOKEN"
+        typer.echo(f"Open http://{HOST}:{port}/#token={shown} (Ctrl-C stops the gateway)")
+
+    async def serve(channel: Channel) -> None:
+        serving = asyncio.create_task(WebSocketGateway(channel, secret).run(port, announce))
+        with suppress(NotImplementedError):  # On Windows there is only asyncio's own Ctrl-C.
+            for stop in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(stop, serving.cancel)
+        with suppress(asyncio.CancelledError):
+            await serving
+
+    with open_agent(workspace, config, logs) as agent:
+        asyncio.run(serve(Channel(agent)))
