@@ -7,7 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+)
 from pydantic.alias_generators import to_camel
 
 from nanocore.errors import NanocoreError
@@ -194,8 +202,10 @@ def _endpoint(name: str, provider: _Provider) -> Endpoint:
     if not re.fullmatch(r"[!-~]*", key):
         raise ConfigError(f"{place}.apiKey: a key has no spaces and only ASCII; copy it again")
     base = _expand(provider.api_base or API_BASES.get(name, ""), f"{place}.apiBase")
-    if not re.match(r"https?://[^/\s]", base, re.IGNORECASE):
-        raise ConfigError(f"{place}.apiBase: give an address such as http://127.0.0.1:8080/v1")
+    try:
+        TypeAdapter(HttpUrl).validate_python(base, strict=True)
+    except ValidationError:
+        raise ConfigError(f"{place}.apiBase: give a URL such as http://127.0.0.1:8080/v1") from None
     return Endpoint(base, key, provider.extra_body or {})
 
 
