@@ -42,3 +42,21 @@ def test_knocking_the_guard_out_fails(tmp_path):
 
 def test_the_check_may_call_what_the_learner_may_not(tmp_path):
     assert grade(tmp_path, IMPORTS + "def work(x): statistics.mean(x)", CHECKS).status == "passed"
+
+
+def test_a_prediction_cannot_run_the_runtime_but_the_check_can(tmp_path):
+    checks = """
+        from nanocore.workbook import lab
+
+        @points(1)
+        def test_prediction(answer):
+            scenario = lab.Scenario(model=["Hi."], steps=[lab.Send("Hello.")])
+            with forbid("nanocore.agent", because="this is a prediction"):
+                lab.run(scenario)
+                answer.predict(scenario)
+    """
+    assert grade(tmp_path, "def predict(scenario): pass", checks).status == "passed"
+    cheat = "from nanocore.workbook import lab\ndef predict(scenario): lab.run(scenario)"
+    found = failure(grade(tmp_path, cheat, checks))
+    assert "called nanocore.agent" in found.message
+    assert found.line == 2

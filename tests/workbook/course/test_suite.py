@@ -70,3 +70,15 @@ def test_a_failed_assertion_shows_its_values_and_line(tmp_path):
     found = failure(graded(tmp_path, "def test_a(size):\n    assert size(-2) == 3"))
     assert found.message.startswith("test_a fails on a correct version:\nassert 2 == 3")
     assert (found.line, found.code) == (3, "assert size(-2) == 3")
+
+
+def test_async_tests_can_run_in_simulated_time(tmp_path):
+    checks = """
+        from nanocore.workbook import lab
+
+        @points(1)
+        def test_catches(answer):
+            Suite(answer, "size", abs, run=lab.simulate).must_catch(int, "a size below zero")
+    """
+    tests = "import asyncio\nasync def test_a(size): await asyncio.sleep(999); assert size(-1) == 1"
+    assert grade(tmp_path, tests, checks).status == "passed"
