@@ -59,9 +59,12 @@ async def test_the_page_comes_through_a_reconnect_a_gap_and_a_restart(page, tmp_
         await status(page, "running")
         said.extend([question, "Let me look."])
 
+    def cut_the_line():
+        (client,) = hub.chats["main"].clients
+        client.drop()
+
     async def finish_unseen(answer):
-        for client in hub.chats["main"].clients:
-            client.drop()
+        cut_the_line()
         tool.release.set()
         await status(page, "idle")
         said.append(answer)
@@ -70,6 +73,9 @@ async def test_the_page_comes_through_a_reconnect_a_gap_and_a_restart(page, tmp_
     async with gateway(make_agent(tmp_path, script, tool), hub) as port:
         await page.goto(f"http://127.0.0.1:{port}/#token={TOKEN}")
         await ask("One")
+        cut_the_line()
+        await expect(page.locator("#frames b", has_text="attached")).to_have_count(2)
+        await status(page, "running")
         await finish_unseen("Found it.")
         await expect(page.locator(".notice")).to_have_count(0)
 
