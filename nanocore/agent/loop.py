@@ -8,7 +8,7 @@ the session's lock and then call `_process_message`.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -223,14 +223,12 @@ class AgentLoop:
 
     async def _run_state(self, ctx: TurnContext) -> str:
         """Call the current state's handler, and add to the trace however it ends."""
-        handler: Callable[[TurnContext], Awaitable[str]]
         handler = getattr(self, f"_state_{ctx.state.name.lower()}")
         started, event, error = self._clock.monotonic(), "", None
         try:
             for probe in self._probes:
                 await probe.before_state(ctx)
             event = await handler(ctx)
-            return event
         except BaseException as failure:  # Cancellation is no Exception.
             error = type(failure).__name__
             raise
@@ -240,6 +238,7 @@ class AgentLoop:
             log.log_fields("nanocore.state.finished", vars(entry) | {"state": ctx.state.name})
             for probe in self._probes:
                 probe.after_state(ctx)
+        return event
 
     async def _state_restore(self, ctx: TurnContext) -> str:
         """Load the session, and close whatever an unfinished turn left open."""

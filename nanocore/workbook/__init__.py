@@ -1,0 +1,1 @@
+"""The course around the runtime: the lab, the exercise harness and grading."""

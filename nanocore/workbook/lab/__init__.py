@@ -1,0 +1,45 @@
+"""The lab: run a scenario on the real runtime, in simulated time, and get its evidence.
+
+For example: `lab.run(lab.Scenario(model=["Hi."], steps=[lab.Send("Hello.")]))`.
+"""
+
+from nanocore.providers.fake import Reply
+from nanocore.workbook.lab import draw
+from nanocore.workbook.lab.driver import Experiment, run, start
+from nanocore.workbook.lab.evidence import Evidence, Turn
+from nanocore.workbook.lab.scenario import (
+    Crash,
+    Do,
+    Fail,
+    Hold,
+    Release,
+    Scenario,
+    ScenarioError,
+    ScriptedTool,
+    Send,
+    Slow,
+    SwitchModel,
+)
+from nanocore.workbook.lab.simulation import simulate
+
+__all__ = [
+    "Crash",
+    "Do",
+    "Evidence",
+    "Experiment",
+    "Fail",
+    "Hold",
+    "Release",
+    "Reply",
+    "Scenario",
+    "ScenarioError",
+    "ScriptedTool",
+    "Send",
+    "Slow",
+    "SwitchModel",
+    "Turn",
+    "draw",
+    "run",
+    "simulate",
+    "start",
+]

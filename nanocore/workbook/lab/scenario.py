@@ -1,0 +1,141 @@
+"""A scenario: what the model will say, which tools exist, and what happens, step by step.
+
+Steps name *points*: `state:RUN` is the entry to that state, `tool:NAME` is inside that tool, and
+`model:N` is request N, counted from 1, sent but not yet answered.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal
+
+from nanocore.agent.loop import AgentLoop
+from nanocore.agent.settings import Settings
+from nanocore.agent.turn import TurnState
+from nanocore.errors import NanocoreError
+from nanocore.messages import Json, Message
+from nanocore.providers.base import LLMRequest
+from nanocore.providers.fake import Reply
+
+Path = Literal["direct", "bus"]
+STATES = [state.name for state in TurnState if state is not TurnState.DONE]
+
+
+class ScenarioError(NanocoreError):
+    """A mistake in a scenario. The message begins with its place."""
+
+
+@dataclass(frozen=True)
+class ScriptedTool:
+    """A tool that always gives the same `result`, or raises with the message `error`."""
+
+    name: str
+    result: str = ""
+    _: KW_ONLY
+    error: str | None = None
+    parameters: Json = field(default_factory=lambda: {"type": "object"})
+    concurrency_safe: bool = False
+    seconds: float = 0.0
+    goal: Literal["start", "complete"] | None = None  # Also acts as that real goal tool.
+
+
+@dataclass(frozen=True)
+class Send:
+    """Send a message. With `wait=False` the next step follows before any time has passed."""
+
+    text: str
+    session: str = "cli:direct"
+    _: KW_ONLY
+    path: Path | None = None  # Overrides the scenario's.
+    wait: bool = True
+
+
+@dataclass(frozen=True)
+class Hold:
+    """From now on, whatever reaches the point waits there."""
+
+    point: str
+
+
+@dataclass(frozen=True)
+class Release:
+    point: str
+
+
+@dataclass(frozen=True)
+class Fail:
+    """Raise an exception the next time the point is reached."""
+
+    point: str
+
+
+@dataclass(frozen=True)
+class Slow:
+    """From now on, passing the point takes this many simulated seconds."""
+
+    point: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Crash:
+    """The process dies with no clean-up. A new one, with nothing held, takes the next step."""
+
+
+@dataclass(frozen=True)
+class SwitchModel:
+    model: str
+
+
+@dataclass(frozen=True)
+class Do:
+    """Call a plain or async function with the live runtime. What it raises, the lab raises."""
+
+    action: Callable[[AgentLoop], object]
+
+
+Step = Send | Hold | Release | Fail | Slow | Crash | SwitchModel | Do
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """After each step, the runtime runs until everything in it is idle or held.
+
+    `model` is one reply for each request, across all turns and restarts, or a function of the
+    request. A string in `tools` names one of the runtime's own tools, such as "read_file".
+    `sessions` gives a key's stored lines: messages, raw records, or text written as it is.
+    """
+
+    steps: Sequence[Step]
+    model: Sequence[Reply | str] | Callable[[LLMRequest], Reply | str] = ()
+    tools: Sequence[ScriptedTool | str] = ()
+    path: Path = "direct"
+    files: Mapping[str, str] = field(default_factory=dict)
+    sessions: Mapping[str, Sequence[Message | Json | str]] = field(default_factory=dict)
+    streaming: bool = False
+    max_iterations: int = Settings.max_iterations
+    max_tool_result_chars: int = Settings.max_tool_result_chars
+    compact_after_tokens: int = Settings.compact_after_tokens
+    tool_timeout_s: float | None = None  # Off, or every held tool would time out.
+    name: str = ""
+    description: str = ""
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(
+            max_iterations=self.max_iterations,
+            max_tool_result_chars=self.max_tool_result_chars,
+            tool_timeout_s=self.tool_timeout_s,
+            compact_after_tokens=self.compact_after_tokens,
+        )
+
+
+def check_point(point: str, tool_names: Collection[str], place: str) -> None:
+    match point.partition(":"):
+        case ("state", _, name) if name in STATES:
+            return
+        case ("tool", _, name) if name in tool_names:
+            return
+        case ("model", _, number) if number.isascii() and number.isdigit() and number[0] != "0":
+            return
+    known = [*(f"state:{name}" for name in STATES), *(f"tool:{name}" for name in tool_names)]
+    raise ScenarioError(f"{place}: {point!r} is no point. Use {', '.join(known)} or model:N.")

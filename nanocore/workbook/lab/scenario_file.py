@@ -1,0 +1,181 @@
+"""Reads a scenario from JSON, and reports a mistake with its place."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from nanocore.messages import Json, ToolCall
+from nanocore.providers.base import Usage
+from nanocore.providers.fake import Reply
+from nanocore.workbook.lab import scenario as lab
+from nanocore.workbook.lab.scenario import Scenario, ScenarioError
+
+MAX_BYTES = 20_000_000
+RECORDINGS = Path(__file__).with_name("recordings")
+
+Seconds = Annotated[float, Field(ge=0, le=3600)]
+Positive = Annotated[int, Field(ge=1)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class _Tool(_Strict):
+    name: str
+    result: str | None = None
+    raises: str | None = Field(None, alias="raise")
+    parameters: Json = {"type": "object"}
+    concurrency_safe: bool = False
+    seconds: Seconds = 0
+    goal: Literal["start", "complete"] | None = None
+
+    def build(self) -> lab.ScriptedTool | str:
+        if self.model_fields_set == {"name"}:
+            return self.name  # One of the runtime's own tools.
+        same = self.model_dump(include={"parameters", "concurrency_safe", "seconds", "goal"})
+        return lab.ScriptedTool(self.name, self.result or "", error=self.raises, **same)
+
+
+class _Call(_Strict):
+    id: str
+    name: str
+    arguments: Json | str = {}
+
+
+class _Usage(_Strict):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    total_tokens: int = Field(default=0, exclude=True)  # Always worked out from the first two.
+
+
+class _Reply(_Strict):
+    text: str | None = None
+    deltas: list[str] = []
+    reasoning: str = ""
+    tool_calls: list[_Call] = []
+    usage: _Usage = _Usage()
+    finish_reason: str | None = None
+    error: str | None = None
+    status: int | None = None
+    code: str | None = None
+    retry_after: Seconds | None = None
+    seconds: Seconds = 0
+
+    def build(self) -> Reply:
+        calls = [ToolCall(call.id, call.name, call.arguments) for call in self.tool_calls]
+        same = self.model_dump(exclude={"text", "tool_calls", "usage"})
+        return Reply(self.text or "", calls, usage=Usage(**self.usage.model_dump()), **same)
+
+
+class _Step(_Strict):
+    send: str | None = None
+    session: str = "cli:direct"
+    hold: str | None = None
+    release: str | None = None
+    fail: str | None = None
+    slow: str | None = None
+    seconds: Seconds = 1
+    crash: Literal[True] | None = None
+    switch_model: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_action(self) -> Self:
+        if len(self._actions()) != 1:
+            raise ValueError("needs one of send, hold, release, fail, slow, crash, switch_model")
+        return self
+
+    def _actions(self) -> Json:
+        return self.model_dump(exclude_none=True, exclude={"session", "seconds"})
+
+    def build(self) -> lab.Step:
+        [(action, value)] = self._actions().items()
+        steps: dict[str, lab.Step] = {
+            "send": lab.Send(value, self.session),
+            "hold": lab.Hold(value),
+            "release": lab.Release(value),
+            "fail": lab.Fail(value),
+            "slow": lab.Slow(value, self.seconds),
+            "crash": lab.Crash(),
+            "switch_model": lab.SwitchModel(value),
+        }
+        return steps[action]
+
+
+class _Settings(_Strict):
+    streaming: bool = False
+    max_iterations: Positive = Scenario.max_iterations
+    max_tool_result_chars: Positive = Scenario.max_tool_result_chars
+    compact_after_tokens: Positive = Scenario.compact_after_tokens
+    tool_timeout_s: Seconds | None = None
+
+
+class _File(_Strict):
+    version: Literal[1] = 1
+    name: str = ""
+    description: str = ""
+    path: lab.Path = "direct"
+    settings: _Settings = _Settings()
+    tools: list[_Tool] = []
+    files: dict[str, str] = {}
+    sessions: dict[str, list[Any]] = {}
+    model: list[_Reply] = []
+    steps: list[_Step]
+    observed: Any = None
+
+    def build(self) -> Scenario:
+        return Scenario(
+            steps=[step.build() for step in self.steps],
+            model=[reply.build() for reply in self.model],
+            tools=[tool.build() for tool in self.tools],
+            sessions={self._key(name): lines for name, lines in self.sessions.items()},
+            **self.model_dump(include={"name", "description", "path", "files"}),
+            **self.settings.model_dump(),
+        )
+
+    def _key(self, file_name: str) -> str:
+        """A file is named as nanobot would name it, so find the key that it stands for."""
+        for line in self.sessions[file_name]:
+            match line:
+                case {"_type": "metadata", "key": str(key)}:
+                    return key
+        for step in self.steps:
+            if re.sub(r'[<>:"/\\|?*]', "_", step.session) + ".jsonl" == file_name:
+                return step.session
+        raise ScenarioError(f"sessions.{file_name}: no metadata line or step gives its key")
+
+
+def find_scenario(name: Path) -> Path:
+    """The file itself, or failing that the recording of nanobot that has this name."""
+    recording = RECORDINGS / f"{name}.json"
+    return recording if not name.exists() and recording.exists() else name
+
+
+def load_scenario(path: Path) -> Scenario:
+    if path.stat().st_size > MAX_BYTES:
+        raise ScenarioError(f"larger than the limit of {MAX_BYTES:,} bytes")
+    try:
+        data = json.loads(path.read_bytes())
+    except json.JSONDecodeError as error:
+        raise ScenarioError(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
+    except UnicodeDecodeError:
+        raise ScenarioError("not UTF-8 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise ScenarioError("nested too deeply") from None
+    return parse_scenario(data)
+
+
+def parse_scenario(data: object) -> Scenario:
+    try:
+        return _File.model_validate(data).build()
+    except ValidationError as errors:
+        # A misspelt key also shows up as a missing one, and the spelling is the better clue.
+        error = min(errors.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        place = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in error["loc"])
+        plainer = {"extra_forbidden": "unknown key", "model_type": "should be a JSON object"}
+        reason = plainer.get(error["type"], error["msg"].removeprefix("Value error, "))
+        raise ScenarioError(f"{place.lstrip('.') or 'the top level'}: {reason}") from None
