@@ -25,10 +25,10 @@ LogsOption = Annotated[bool, typer.Option("--logs/--no-logs", help="Tell on stde
 
 @contextmanager
 def open_agent(workspace: Path, config_file: Path | None, logs: bool) -> Iterator["AgentLoop"]:
-    """Build the runtime, with its log open for the block. The caller awaits `agent.close()`."""
+    """Build the runtime, and send the block's entries to its log. Await `agent.close()`."""
     from nanocore.agent.loop import AgentLoop
     from nanocore.config import load_config
-    from nanocore.log import JsonlLogger, Logger, TeeLogger
+    from nanocore.log import JsonlLogger, Logger, TeeLogger, with_logger
 
     config = load_config(config_file)
     workspace = workspace.expanduser()
@@ -39,5 +39,5 @@ def open_agent(workspace: Path, config_file: Path | None, logs: bool) -> Iterato
         loggers.append(narrate_to(sys.stderr))
     if config.is_fake:
         print(FAKE_NOTICE, file=sys.stderr)
-    with closing(TeeLogger(*loggers)) as logger:
+    with closing(TeeLogger(*loggers)) as logger, with_logger(logger):
         yield AgentLoop.from_config(config, workspace, logger=logger)

@@ -12,7 +12,7 @@ QUOTED_CHARS = 300
 CHECK_ADDRESS = "Check apiBase in the config; it often ends in /v1."
 TRY_LATER = "Try again later."
 ADD_CREDIT = "Add credit to the account, or use another key."
-SHORTEN = "Send /new or a shorter message, and set contextWindowTokens to the model's size."
+SHORTEN = "Send /new to start afresh, and set contextWindowTokens to the model's size."
 
 # By error code if that is listed, or else by status.
 ADVICE: dict[str | int | None, str] = {

@@ -9,7 +9,9 @@ import httpx
 import pytest
 from loguru import logger
 
+from nanocore import log
 from nanocore.cli.main import main
+from nanocore.cli.setup import open_agent
 from nanocore.providers import retry
 from tests.providers.wire_server import BASE, KEY, URL, chunk, events, stream
 
@@ -60,6 +62,12 @@ def test_a_second_run_recalls_the_marker_from_the_session(agent, tmp_path):
     kinds = [r.get("role") or r["_type"] for r in records(tmp_path, "sessions/*.jsonl")]
     assert kinds == ["metadata", "user", "assistant", "user", "assistant"]
     assert records(tmp_path, "logs/nanocore.jsonl")[-1]["event"] == "nanocore.runtime.stopped"
+
+
+def test_entries_from_outside_the_agent_reach_the_log(tmp_path):
+    with open_agent(tmp_path / "w", None, logs=False):
+        log.log("mine")
+    assert records(tmp_path, "logs/nanocore.jsonl")[-1]["event"] == "mine"
 
 
 def test_logs_are_told_on_stderr(agent):
