@@ -1,0 +1,1 @@
+"""Grading a class: find the submissions, mark each in confinement, and write the results."""
