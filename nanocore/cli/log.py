@@ -1,6 +1,7 @@
 """`nanocore log`: filter, sum, retell or serve a structured log."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -75,7 +76,10 @@ def _answer(
     from nanocore.workbook.logs import text, totals, transcript
 
     if fields:
-        sums = totals(entries, *fields, by=by)
+        left_out: Counter[str] = Counter()
+        sums = totals(entries, *fields, by=by, left_out=left_out)
+        for name, count in left_out.items():
+            _note(f"Left out {count} value(s) of {name} that are not numbers.")
         records, lines = text.totals_records(sums), text.totals_table(sums, fields, by)
     elif retell:
         said = transcript(entries)

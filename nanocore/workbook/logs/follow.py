@@ -8,7 +8,13 @@ from pathlib import Path
 
 from nanocore.clock import random_id
 from nanocore.log import Entry, ViewLogger
-from nanocore.workbook.logs.reading import LogError, open_log, parse_line, read_lines
+from nanocore.workbook.logs.reading import (
+    MAX_LINE_BYTES,
+    LogError,
+    open_log,
+    parse_line,
+    read_lines,
+)
 
 CAPACITY = 10_000
 LANDMARK_BYTES = 4096
@@ -83,7 +89,8 @@ class FileFollower:
                 if not line.endswith((b"\n", b"\r")):
                     return  # Not damaged, only unfinished. It is read again next time.
                 self._damaged += 1
-            self._offset = file.tell()
+            # One read can hold several lines, and the end of a line that is too long is dropped.
+            self._offset = file.tell() if len(line) > MAX_LINE_BYTES else self._offset + len(line)
             if entry:
                 self._found = True
                 yield entry

@@ -38,16 +38,23 @@ def select(
 
 
 def totals(
-    entries: Iterable[Entry], *fields: str, by: str | None = None
+    entries: Iterable[Entry],
+    *fields: str,
+    by: str | None = None,
+    left_out: Counter[str] | None = None,
 ) -> dict[str | None, dict[str, float]]:
     """Add up numeric fields, for each value of the scope (or failing that the field) `by`.
 
     Entries that have no such value are added up under None, as all are without `by`. Entries
-    with a number in none of the fields are passed over.
+    with a number in none of the fields are passed over. `left_out` is given a count, for each
+    field, of the values that were there but were no numbers.
     """
     groups: dict[str | None, dict[str, float]] = {}
     for entry in entries:
-        numbers = {name: value for name in fields if _is_number(value := _field(entry, name))}
+        values = {name: value for name in fields if (value := _field(entry, name)) is not None}
+        numbers = {name: value for name, value in values.items() if _is_number(value)}
+        if values and left_out is not None:
+            left_out.update(values.keys() - numbers.keys())
         if numbers:
             sums = groups.setdefault(_group(entry, by) if by else None, dict.fromkeys(fields, 0))
             for name, value in numbers.items():

@@ -3,7 +3,13 @@
 import { Branch } from "./branches.js";
 
 const OPEN_UP_TO = 300; // In a pane with more entries, only the newest branches start open.
+const FEW = 12; // The same for the outline, counted in branches.
 const BRIEF_CHARS = 200;
+const SHORT_NAMES = new Map([
+  ["nanocore.session.key", "session"],
+  ["nanocore.turn.id", "turn"],
+  ["nanocore.tool.call_id", "call"],
+]);
 
 export function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -25,7 +31,7 @@ export function button(className, label, onclick, ...children) {
 export function scopeLabel(scope) {
   if (scope === undefined) return [element("span", "value", "All")];
   const [name, ...value] = scope.split("=");
-  const kind = name.match(/^nanocore\.([^.]+)/)?.[1] ?? name;
+  const kind = SHORT_NAMES.get(name) ?? name;
   return [element("span", "kind", kind), " ", element("span", "value", value.join("="))];
 }
 
@@ -54,14 +60,16 @@ export function list(container, draw) {
 
 // A branch that folds. What is inside is drawn only while it is open.
 function fold(branch, heading, open, drawInside) {
-  const count = element("span", "count");
+  const [trouble, count] = [element("span", "trouble"), element("span", "count")];
+  const summary = element("summary", "", ...heading, trouble, count);
   const inside = element("div", "inside");
-  const details = element("details", "branch", element("summary", "", ...heading, count), inside);
+  const details = element("details", "branch", summary, inside);
   const updateInside = drawInside(inside);
   const update = () => {
     count.textContent = branch.count.toLocaleString("en");
-    count.dataset.level = branch.errors ? "error" : branch.warnings ? "warning" : "";
-    count.title = `${branch.count} entries, ${branch.warnings} warnings, ${branch.errors} errors`;
+    const [level, times] = branch.errors ? ["error", branch.errors] : ["warning", branch.warnings];
+    trouble.dataset.level = level;
+    trouble.textContent = times ? `${times} ${level}${times > 1 ? "s" : ""}` : "";
     details.classList.toggle("leaf", !branch.children.size);
     if (details.open) updateInside();
   };
@@ -77,8 +85,8 @@ export function drawOutline(branch, show, open = true) {
   pick.dataset.path = JSON.stringify(branch.path);
   const beside = button("beside", `Show ${name} beside`, () => show(1, branch.path), "compare");
   return fold(branch, [pick, beside], open, (inside) => {
-    const few = () => branch.children.size <= 8;
-    const update = list(inside, (child, last) => drawOutline(child, show, last || few()));
+    const small = (child) => branch.children.size <= FEW && child.children.size <= FEW;
+    const update = list(inside, (child, last) => drawOutline(child, show, last || small(child)));
     return () => update(new Set(branch.children.values()));
   });
 }
@@ -88,9 +96,16 @@ export function drawContents(container, branch, top = branch) {
   const update = list(container, (item, last) => {
     if (!(item instanceof Branch)) return drawEntry(item);
     const open = last || top.count <= OPEN_UP_TO;
-    return fold(item, scopeLabel(item.path.at(-1)), open, (box) => drawContents(box, item, top));
+    const heading = [...scopeLabel(item.path.at(-1)), opening(item)];
+    return fold(item, heading, open, (box) => drawContents(box, item, top));
   });
   return () => update(branch.items);
+}
+
+// An id says little, so a folded branch shows the sentence that it begins with, if it has one.
+function opening(branch) {
+  const [first] = branch.items;
+  return element("span", "opening", asText(first.fields?.message ?? "").slice(0, BRIEF_CHARS));
 }
 
 function drawEntry(entry) {

@@ -62,8 +62,9 @@ function drawPane(pane) {
     return button("crumb", `Go to ${path.at(-1) ?? "all"}`, goUp, ...scopeLabel(path.at(-1)));
   });
   const close = button("close", "Close this pane", () => closePane(pane), "×");
+  const hint = element("span", "hint", "Point at a branch on the left to compare it with this");
   const body = element("div", "body");
-  pane.element = element("section", "pane", element("h2", "", ...crumbs, close), body);
+  pane.element = element("section", "pane", element("h2", "", ...crumbs, hint, close), body);
   let shown, updateContents;
   const update = () => {
     const branch = root.find(pane.path);
@@ -130,7 +131,8 @@ async function poll() {
     $("#title").textContent = news.title;
     document.title = `${news.title} · nanocore log`;
     report(news.problem ? "Waiting" : "Live", news.problem);
-    if (changed) update();
+    const filling = log.seen < log.total && entries.length < news.capacity;
+    if (changed && !filling) update(); // What starts folded depends on how much there is.
   }
   setTimeout(poll, news && log.seen < log.total ? 0 : POLL_MS);
 }
