@@ -1,0 +1,45 @@
+# Each target is a thin call of one command. The README lists them for machines without make.
+PYTHON ?= python3
+BIN := .venv/bin
+OUT ?= grades
+CONFIG ?= ~/.nanocore/config.json
+
+.DEFAULT_GOAL := check
+.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench
+
+setup: .venv/ready
+
+.venv/ready: pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nanocore needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	@echo "Setting up .venv. This happens once, and takes a minute or two." >&2
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements.lock -e . >&2
+	@$(BIN)/python -m compileall -q nanocore
+	@touch $@
+
+check watch hint reset solution verify: setup
+	@$(BIN)/nanocore $@ $(EX) $(ARGS)
+
+submit lab: setup
+	@$(BIN)/nanocore $@ $(ARGS)
+
+lessons: setup
+	@$(BIN)/nanocore rerun $(ARGS)
+
+grade: setup
+	@$(BIN)/nanocore grade "$(SUBMISSIONS)" --out "$(OUT)" $(ARGS)
+
+smoke: setup
+	@$(BIN)/nanocore agent --config $(CONFIG) --session smoke -m "Reply with OK only."
+
+test: setup
+	$(BIN)/python -m pytest tests lessons --nbval --nbval-current-env -n auto --dist loadfile -q $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	@$(BIN)/python -m tests.bench $(ARGS)

@@ -1,0 +1,36 @@
+"""`nanocore lab` and `nanocore rerun`: the notebooks."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def lab(context: typer.Context) -> None:
+    """Open the lessons in JupyterLab. Further options are passed on to it."""
+    import signal
+    import subprocess
+
+    from nanocore.workbook.course.workbook import Workbook
+    from nanocore.workbook.notebooks import jupyterlab_command
+
+    server = subprocess.Popen([*jupyterlab_command(Workbook.find().root), *context.args])
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for JupyterLab, which asks first.
+    signal.signal(signal.SIGTERM, lambda *_: server.terminate())
+    raise typer.Exit(server.wait())
+
+
+@app.command()
+def rerun(
+    notebooks: Annotated[list[Path] | None, typer.Argument(help="Default: every lesson.")] = None,
+) -> None:
+    """Run lessons, and save them with their new outputs."""
+    from nanocore.workbook import notebooks as lessons
+    from nanocore.workbook.course.workbook import Workbook
+
+    for path in notebooks or sorted(Workbook.find().root.glob("lessons/*.ipynb")):
+        lessons.rerun(path)
+        print(f"Ran {path.name}")
