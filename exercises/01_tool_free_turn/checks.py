@@ -1,0 +1,184 @@
+import asyncio
+import inspect
+
+from nanocore.messages import AssistantMessage, UserMessage
+from nanocore.session.manager import SessionManager
+from nanocore.workbook import lab
+from nanocore.workbook.course.kit import cases, expect, forbid, points, require, situation
+
+RUNTIME = ("nanocore.agent", "nanocore.session", "nanocore.workbook.lab")
+COMMANDS = ["/help", "/status", "/model", "/stop", "/new"]
+STATES = ["RESTORE", "COMPACT", "COMMAND", "BUILD", "RUN", "SAVE", "RESPOND"]
+WORDS = ["amber", "birch", "café", "delta", "ember", "fjord", "grain", "heron", "ivory", "jade"]
+
+
+def sentence(rng):
+    return " ".join(rng.sample(WORDS, 3)).capitalize() + "."
+
+
+def any_turn(rng):
+    message = rng.choice(
+        [sentence(rng), sentence(rng), rng.choice(COMMANDS), "/" + rng.choice(WORDS)]
+    )
+    return message, rng.choice(STATES)
+
+
+def run_turn(message, fails_in):
+    situation(f"The message is {message!r}, and fails_in is {fails_in!r}.")
+    failure = [lab.Fail(f"state:{fails_in}")] if fails_in else []
+    return lab.run(lab.Scenario(model=["Hi."], steps=[*failure, lab.Send(message)])).turns[0]
+
+
+def stored(exchanges):
+    return [m for text, reply in exchanges for m in (UserMessage(text), AssistantMessage(reply))]
+
+
+def predicting():
+    return forbid(*RUNTIME, because="a prediction is worked out without running anything")
+
+
+@points(2)
+@cases(("Hello.", None), ("/help", "RUN"), ("/dance", "SAVE"), seeded=2, make=any_turn)
+def test_states_are_predicted(answer, case):
+    """predict_states gives the states in the turn's trace, in order."""
+    turn = run_turn(*case)
+    with predicting():
+        predicted = answer.predict_states(*case)
+    expect(predicted, turn.states, "the states")
+
+
+@points(2)
+@cases(
+    ("Hello.", "RUN"),
+    ("/status", None),
+    ("Hi.", "RESTORE"),
+    ("/x", "SAVE"),
+    seeded=1,
+    make=any_turn,
+)
+def test_events_are_predicted(answer, case):
+    """predict_events gives the turn's runtime events, in order."""
+    events = [getattr(event, "status", "started") for event in run_turn(*case).events]
+    with predicting():
+        predicted = answer.predict_events(*case)
+    expect(predicted, events, "the events")
+
+
+@points(2)
+@cases(["text", "command", "/dance"], ["text", "/new", "text"])
+def test_the_request_is_predicted(answer, rng, case):
+    """predict_request gives the messages that reach the model, earlier turns included."""
+    make = {"text": lambda: sentence(rng), "command": lambda: rng.choice(COMMANDS[:4])}
+    texts = [make[kind]() if kind in make else kind for kind in case] + [sentence(rng)]
+    scenario = lab.Scenario(model=lambda _: sentence(rng), steps=[lab.Send(t) for t in texts])
+    *finished, last = lab.run(scenario).turns
+    earlier = [(turn.ctx.msg.content, turn.replies[0]) for turn in finished]
+    situation(f"The earlier messages were {texts[:-1]}, and the new one is {texts[-1]!r}.")
+    with predicting():
+        predicted = answer.predict_request(earlier, texts[-1])
+    sent = [[message.role, message.content] for message in last.requests[0].messages[1:]]
+    expect(predicted, sent, "the request")
+
+
+@points(1)
+def test_the_lock_is_placed(answer):
+    """LOCK_TAKEN_IN names the method that takes the session's lock in a direct turn."""
+    takers = []
+
+    class WatchedLock(asyncio.Lock):
+        def __aenter__(self):
+            takers.append(inspect.currentframe().f_back.f_code.co_name)
+            return super().__aenter__()
+
+    def watch(agent):
+        agent._session_locks["cli:direct"] = WatchedLock()
+
+    lab.run(lab.Scenario(steps=[lab.Send("/help")]), setup=watch)
+    name = answer.LOCK_TAKEN_IN
+    require(type(name) is str and name, "LOCK_TAKEN_IN should be a method's name, as a string.")
+    require(
+        name.removeprefix("AgentLoop.") in takers,
+        f"The lock is not taken in {name!r}. Look for `_session_locks` in the lesson's listings.",
+    )
+
+
+@points(2)
+@cases("text", "/help")
+def test_ctx_is_tabulated(answer, rng, case):
+    """ContextTable has one row for each state, showing ctx as that state left it."""
+    earlier = [(sentence(rng), sentence(rng)) for _ in range(rng.randint(1, 4))]
+    message = sentence(rng) if case == "text" else case
+    situation(f"The session has {len(earlier)} earlier turn(s), and the message is {message!r}.")
+    scenario = lab.Scenario(
+        sessions={"cli:direct": stored(earlier)}, model=[sentence(rng)], steps=[lab.Send(message)]
+    )
+    table = answer.ContextTable()
+    turn = lab.run(scenario, probes=[table]).turns[0]
+    if turn.raised:
+        raise turn.raised
+    rows = [
+        {"state": state}
+        | {name: len(ctx[name]) for name in ("history", "initial_messages", "all_messages")}
+        | {"final_content": ctx["final_content"], "has_outbound": ctx["outbound"] is not None}
+        for state, ctx in turn.snapshots.items()
+    ]
+    expect(table.rows, rows, "the rows")
+
+
+@points(2)
+@cases("Hello.", "/help")
+def test_the_call_chain_is_followed(answer, case):
+    """path_to gives the functions that lead to the first call of a name."""
+    stacks = {}
+
+    def note(name):
+        frame, callers = inspect.currentframe(), []
+        while frame := frame.f_back:
+            callers.insert(0, frame.f_code.co_qualname)
+        stacks.setdefault(name, [*callers, name])
+
+    class WatchedSessions(SessionManager):
+        def save(self, *arguments, **options):
+            note("SessionManager.save")
+            super().save(*arguments, **options)
+
+    def model(request):
+        note("FakeProvider.chat")
+        return "Hi."
+
+    scenario = lab.Scenario(model=model, steps=[lab.Send(case)])
+    calls = lab.run(scenario, sessions=WatchedSessions).turns[0].calls
+    recorded = {call.name for call in calls}
+    for name in ("FakeProvider.chat", "SessionManager.save"):
+        situation(f"The message is {case!r}, and the name is {name!r}.")
+        path = list(dict.fromkeys(caller for caller in stacks.get(name, []) if caller in recorded))
+        expect(answer.path_to(list(calls), name), path, "the path")
+
+
+@points(2)
+def test_the_last_turn_is_found_on_disk(answer, rng, tmp_path):
+    """last_turn finds a session's file by its metadata and gives its last turn."""
+    word, sessions = rng.choice(WORDS), SessionManager(tmp_path)
+    twin, other_twin, renewed, emptied = f"{word}:a:b", f"{word}:a_b", f"{word}:A:B", f"{word}:old"
+    wanted = {f"{word}:a": [], emptied: []}
+    for key in (renewed, emptied):
+        sessions.save(sessions.get_or_create(key), stored([(sentence(rng), sentence(rng))]))
+        sessions.archive(sessions.get_or_create(key))
+    for key in (twin, other_twin, renewed):
+        messages = stored((sentence(rng), sentence(rng)) for _ in range(rng.randint(2, 3)))
+        messages = messages[:-1] if key == renewed else messages
+        sessions.save(sessions.get_or_create(key), messages)
+        wanted[key] = [[m.role, m.content] for m in messages[-1 if key == renewed else -2 :]]
+    sessions.save_metadata(sessions.get_or_create(other_twin), {"title": word})
+    stories = {
+        twin: "It has several finished turns, and other keys look much like it.",
+        other_twin: "Its file ends with a second metadata line.",
+        renewed: "It has an archived file too, and its last message has no reply yet.",
+        emptied: "It was archived by /new, and has had no message since.",
+        f"{word}:a": "No session has this key, though some begin with it.",
+    }
+    for key, story in stories.items():
+        situation(f"The key is {key!r}. {story}")
+        with forbid(*RUNTIME, because="the reading of the file is yours to write"):
+            found = answer.last_turn(tmp_path, key)
+        expect(found, wanted[key], "the last turn")
