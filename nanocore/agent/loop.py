@@ -9,7 +9,7 @@ the session's lock and then call `_process_message`.
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -42,7 +42,9 @@ from nanocore.messages import AssistantMessage, SystemMessage, UserMessage, appe
 from nanocore.providers.base import LLMProvider
 from nanocore.security.secrets import redact
 from nanocore.session.checkpoint import Checkpoint
+from nanocore.session.imported import close_nanobot_turn
 from nanocore.session.manager import SessionManager
+from nanocore.session.records import SessionError
 from nanocore.session.session import Session
 from nanocore.session.window import HistoryWindow, RecentMessages
 from nanocore.tools.base import Tool
@@ -51,6 +53,8 @@ from nanocore.tools.registry import ToolRegistry
 
 if TYPE_CHECKING:
     from nanocore.config import Config
+
+NEW_WAITS_S = 1.0
 
 
 class AgentLoop:
@@ -164,7 +168,8 @@ class AgentLoop:
         command = parse_command(msg.content)
         busy = msg.session_key in self._running
         if command and (command.urgent or busy):
-            await self.bus.publish_outbound(await self._answer_at_once(command, msg))
+            with log.with_context("nanocore.session.key", msg.session_key):
+                await self.bus.publish_outbound(await self._answer_at_once(command, msg))
         elif busy:
             self._running.inject(msg)
         else:
@@ -183,10 +188,14 @@ class AgentLoop:
                 return _reply(msg, "Stopped.")
             if command.name == "/new":
                 await self._running.stop(key)
-                async with self._session_locks[key], self.sessions.lock(key):
+                # A direct turn or another process may have the session, and the bus cannot wait.
+                patience = asyncio.timeout(NEW_WAITS_S)
+                async with patience, self._session_locks[key], self.sessions.lock(key):
                     self._recover(session := self.sessions.get_or_create(key))
                     return _reply(msg, await run_command(command, self, session))
             return _reply(msg, await run_command(command, self, self.sessions.get_or_create(key)))
+        except TimeoutError:
+            return _reply(msg, "This conversation is in use elsewhere. Try again.", failed=True)
         except Exception as failure:
             return _apology(msg, failure)
 
@@ -216,7 +225,8 @@ class AgentLoop:
                         event = await self._run_state(ctx)
                         ctx.state = TRANSITIONS[ctx.state, event]
                 except asyncio.CancelledError:
-                    self._keep_finished_work(ctx)
+                    with suppress(SessionError):  # The checkpoint stays, so RESTORE tries again.
+                        self._keep_finished_work(ctx)
                     raise
         assert ctx.outbound is not None, "both ways to DONE set a reply"
         return ctx.outbound
@@ -306,6 +316,7 @@ class AgentLoop:
     # What the states lean on
 
     def _recover(self, session: Session) -> None:
+        close_nanobot_turn(self.sessions, session)
         checkpoint = Checkpoint(session)
         if checkpoint.exists():
             if messages := checkpoint.unsaved():

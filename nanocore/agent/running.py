@@ -31,7 +31,8 @@ class RunningTurns:
         ctx, _ = self._turns[msg.session_key]
         ctx.pending.append(msg)
         report = f"Message for busy session {msg.session_key} will join its turn"
-        log.info("nanocore.message.queued", report, content=msg.content)
+        with log.with_context("nanocore.session.key", msg.session_key):
+            log.info("nanocore.message.queued", report, content=msg.content)
 
     async def stop(self, session_key: str) -> bool:
         """Cancel a session's turn and wait until it has cleaned up. Say if there was one."""

@@ -6,8 +6,6 @@ checkpoint, the moment it exists. SAVE stores the turn and deletes the checkpoin
 still there at RESTORE belongs to a turn that never finished.
 """
 
-from contextlib import suppress
-
 from nanocore import log
 from nanocore.jsonl import append_lines, dump_line, load_line
 from nanocore.messages import AssistantMessage, Json, Message, UserMessage, from_dict, to_dict
@@ -47,13 +45,16 @@ class Checkpoint:
         """Return the session's length when the turn began, and the turn's messages so far."""
         base, messages = len(self._session.records), []
         for line in self.path.read_bytes().splitlines():
-            with suppress(ValueError):  # The line that was being written at the crash.
+            try:
                 record = load_line(line)
                 if record.get("_type") == "checkpoint":
                     check_version(record, self.path)
                     base = int(record.get("base", base))
                 else:
                     messages.append(from_dict(record))
+            except ValueError as damage:  # Usually the line that was being written at the crash.
+                report = f"Skipped a line of the checkpoint {self.path.name}: {damage}"
+                log.warn("nanocore.checkpoint.damaged", report, text=line.decode(errors="replace"))
         return base, messages
 
     def unsaved(self) -> list[Message]:
@@ -66,8 +67,10 @@ class Checkpoint:
         turn = repair(messages)
         if turn and isinstance(turn[-1], UserMessage):
             turn.append(AssistantMessage(INTERRUPTED_REPLY))
-        stored = sum(isinstance(record, MessageRecord) for record in self._session.records[base:])
-        return turn[stored:]
+        for record in self._session.records[base:]:
+            if isinstance(record, MessageRecord) and record.message in turn:
+                turn.remove(record.message)
+        return turn
 
     def _append(self, *records: Json) -> None:
         with writing(self.path):

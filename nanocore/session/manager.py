@@ -90,7 +90,8 @@ class SessionManager:
                 if new := file.read():
                     session.absorb(new)
         except FileNotFoundError:
-            session = Session(key, session.path)
+            if session.size:
+                session = Session(key, session.path)
         self._sessions[key] = session
         return session
 
@@ -125,9 +126,10 @@ class SessionManager:
         """Move the session's file to `sessions/archive`, and start an empty one."""
         if session.size:
             folder = self.folder / "archive"
-            folder.mkdir(exist_ok=True)
             names = (folder / f"{session.path.stem}.{number}.jsonl" for number in count(1))
-            target = session.path.rename(next(name for name in names if not name.exists()))
+            with writing(folder):
+                folder.mkdir(exist_ok=True)
+                target = session.path.rename(next(name for name in names if not name.exists()))
             log.info("nanocore.session.archived", f"Archived the session as {target.name}")
         self.save_metadata(self.get_or_create(session.key), {})
 
@@ -145,7 +147,10 @@ class SessionManager:
     def _append(self, session: Session, records: list[Json]) -> None:
         with writing(session.path):
             written = append_lines(session.path, b"".join(map(dump_line, records)))
-        session.absorb(written)
+        # Read it back, in case an earlier write failed halfway and left bytes we have not seen.
+        with session.path.open("rb") as file:
+            file.seek(session.size)
+            session.absorb(file.read())
         kinds = [record.get("role", "metadata") for record in records]
         log.log("nanocore.session.saved", file=session.path.name, records=kinds, bytes=len(written))
 

@@ -62,7 +62,7 @@ class Session:
         self.records += records
         self.size += len(data)
         self.lines += len(new.splitlines())
-        self.first_bytes = self.first_bytes or data[:256]
+        self.first_bytes = self.first_bytes or data[: data.find(b"\n") + 256]
         self.ends_mid_line = not data.endswith(b"\n")
         for record in records:
             if isinstance(record, MetadataRecord):

@@ -14,7 +14,8 @@ HistoryWindow = Callable[[Sequence[Message]], list[Message]]
 class RecentMessages:
     """At most the last `limit` stored messages, beginning at a user's message.
 
-    A cut anywhere else could fall between a call and its result.
+    A cut anywhere else could fall between a call and its result. If the last turn alone is too
+    long, the window holds its question and as much of its end as fits.
     """
 
     limit: int = 120
@@ -22,4 +23,7 @@ class RecentMessages:
     def __call__(self, history: Sequence[Message]) -> list[Message]:
         recent = history[max(len(history) - self.limit, 0) :]
         starts = (i for i, message in enumerate(recent) if isinstance(message, UserMessage))
-        return repair(recent[next(starts, len(recent)) :])
+        if (start := next(starts, None)) is not None:
+            return repair(recent[start:])
+        question = next((m for m in reversed(history) if isinstance(m, UserMessage)), None)
+        return repair([question, *recent[1:]] if question and recent else recent)
