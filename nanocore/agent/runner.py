@@ -15,6 +15,7 @@ from nanocore.messages import AssistantMessage, Message, ToolCall, UserMessage
 from nanocore.pairing import call_ids, with_unique_ids
 from nanocore.providers.base import Delta, LLMProvider, LLMRequest, LLMResponse, ProviderError
 from nanocore.providers.retry import chat_with_retry
+from nanocore.security.secrets import redact
 from nanocore.tools.base import ToolResult
 from nanocore.tools.oversize import shorten
 from nanocore.tools.registry import ToolRegistry
@@ -164,7 +165,7 @@ class AgentRunner:
     async def _run_tool(self, run: Run, call: ToolCall) -> ToolResult:
         spec, started = run.spec, self._clock.monotonic()
         with log.with_context("nanocore.tool.call_id", call.id):
-            report = f"Tool call: {call.name}({call.arguments_text[:200]})"
+            report = f"Tool call: {call.name}({redact(call.arguments_text)[:200]})"
             log.info("nanocore.tool.started", report, tool=call.name, arguments=call.arguments)
             await run.hooks.call("on_tool_start", call)
             if reasons := [r for r in await run.hooks.call("refuse_tool_call", call) if r]:
@@ -192,6 +193,8 @@ class AgentRunner:
         """The model has answered. That ends the run, unless a message or a goal is waiting."""
         answer = self._add_reply(run, replace(response, tool_calls=())).content
         if run.inject():
+            if run.spec.streaming and not streamed:  # A streaming screen shows only deltas.
+                await run.hooks.call("on_stream", response.content)
             await self._end_stream(run, resuming=True)
             await run.spec.deliver(answer)
             return None

@@ -20,3 +20,23 @@ def redact(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, REDACTED)
     return text
+
+
+class StreamRedactor:
+    """Redacts text that comes in pieces, where a key is nearly always split over several."""
+
+    def __init__(self) -> None:
+        self._held = ""
+
+    def feed(self, piece: str) -> str:
+        """Return what can be shown now. An ending that may be the start of a key waits."""
+        text = redact(self._held + piece)
+        starts = (n for key in _secrets for n in range(1, len(key)) if text.endswith(key[:n]))
+        cut = len(text) - max(starts, default=0)
+        self._held = text[cut:]
+        return text[:cut]
+
+    def finish(self) -> str:
+        """Return what was waiting: it turned out to be no key."""
+        held, self._held = self._held, ""
+        return held
