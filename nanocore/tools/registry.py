@@ -52,7 +52,12 @@ class ToolRegistry:
             raise ToolError(f"there is no tool {call.name}; there are: {', '.join(self.names)}")
         if isinstance(call.arguments, str):
             raise ToolError("the arguments must be one JSON object")
-        output = await tool.execute(**validate(call.arguments, tool.parameters))
+        arguments = call.arguments
+        if "arguments" not in tool.parameters.get("properties", {}) and len(arguments) == 1:
+            # Some models wrap their arguments twice.
+            inner = arguments.get("arguments")
+            arguments = inner if isinstance(inner, dict) else arguments
+        output = await tool.execute(**validate(arguments, tool.parameters))
         if not isinstance(output, str):
             raise TypeError(f"{call.name} returned {type(output).__name__}, not str")
         return output

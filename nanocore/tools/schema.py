@@ -23,10 +23,13 @@ TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
     "null": (type(None),),
 }
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def validate(value: Any, schema: Schema, name: str = "arguments") -> Any:
     """Return the value with plain slips converted, or raise ToolError naming what is wrong."""
+    if value is None and schema.get("nullable"):
+        return None
     if "type" in schema:
         value = _convert(value, schema["type"], name)
     if "enum" in schema and value not in schema["enum"]:
@@ -58,8 +61,10 @@ def _convert(value: Any, wanted: str | list[str], name: str) -> Any:
     names = [wanted] if isinstance(wanted, str) else wanted
     readings = [value]
     if isinstance(value, str):
-        with suppress(ValueError):
-            readings.append(json.loads(value.lower()) if value[:1] not in "[{" else value)
+        for number in (int, float):
+            with suppress(ValueError):
+                readings.append(number(value))
+        readings.append(BOOLEANS.get(value.lower(), value))
     elif isinstance(value, int | float):
         readings.append(str(value))
     for reading in readings:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from nanocore.agent.hook import AgentHook, HookContext
@@ -10,7 +11,7 @@ from nanocore.bus.events import OutboundMessage, ProgressMessage
 from nanocore.bus.queue import MessageBus
 from nanocore.providers.base import LLMProvider, LLMRequest, LLMResponse, OnDelta, ProviderError
 from nanocore.providers.fake import FakeProvider, Reply
-from nanocore.tools.base import Tool
+from nanocore.tools.base import Tool, ToolError
 from nanocore.workbook.lab.points import Points
 from nanocore.workbook.lab.recorder import Recorder
 from nanocore.workbook.lab.scenario import ScriptedTool
@@ -45,6 +46,17 @@ class WatchedProvider:
         self._source, self._recorder, self._points = source, recorder, points
 
     async def chat(self, request: LLMRequest, on_delta: OnDelta | None = None) -> LLMResponse:
+        if on_delta:
+            return await self._ask(request, on_delta)
+        # A real request lets other tasks run on its way out and back. With this many steps of
+        # the event loop, turns that are released together interleave as they do in nanobot.
+        await asyncio.sleep(0)
+        response = await self._ask(request, None)
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)
+        return response
+
+    async def _ask(self, request: LLMRequest, on_delta: OnDelta | None) -> LLMResponse:
         recorder, turn = self._recorder, self._recorder.turn
         number = recorder.requests = recorder.requests + 1
         if turn:
@@ -98,7 +110,8 @@ class FixedTool(Tool):
             await asyncio.sleep(self._script.seconds)
         if self._goal_tool:
             known = self._goal_tool.parameters["properties"]
-            await self._goal_tool.execute(**{k: v for k, v in arguments.items() if k in known})
+            with suppress(ToolError):  # The result is the script's, even if the goal stays put.
+                await self._goal_tool.execute(**{k: v for k, v in arguments.items() if k in known})
         if self._script.error is not None:
             raise RuntimeError(self._script.error)
         return self._script.result

@@ -43,7 +43,11 @@ class _Tool(_Strict):
 class _Call(_Strict):
     id: str
     name: str
-    arguments: Json | str = {}
+    arguments: Any = {}  # Models do send other things than an object.
+
+    def build(self) -> ToolCall:
+        plain = isinstance(self.arguments, dict | str)
+        return ToolCall(self.id, self.name, self.arguments if plain else json.dumps(self.arguments))
 
 
 class _Usage(_Strict):
@@ -67,7 +71,7 @@ class _Reply(_Strict):
     seconds: Seconds = 0
 
     def build(self) -> Reply:
-        calls = [ToolCall(call.id, call.name, call.arguments) for call in self.tool_calls]
+        calls = [call.build() for call in self.tool_calls]
         same = self.model_dump(exclude={"text", "tool_calls", "usage"})
         return Reply(self.text or "", calls, usage=Usage(**self.usage.model_dump()), **same)
 
