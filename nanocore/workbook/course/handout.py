@@ -5,7 +5,7 @@ from pathlib import Path
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.workbook import Workbook
 
-_LITTER = {"__pycache__", ".ipynb_checkpoints", ".DS_Store"}
+LITTER = {"__pycache__", ".ipynb_checkpoints", ".DS_Store"}
 
 _README = """\
 # Your nanocore workbook
@@ -15,7 +15,7 @@ folder, read `README.md` and edit the one file that is named after the folder.
 
 | Command | Does |
 |---|---|
-| `jupyter lab lessons` | Opens the lessons (it comes with nanocore's `lab` extra) |
+| `nanocore lab` | Opens the lessons in JupyterLab (it needs nanocore's `lab` extra) |
 | `nanocore check` | Shows your progress and what to do next |
 | `nanocore check 01` | Checks one exercise |
 | `nanocore watch` | Checks an exercise whenever you save it |
@@ -34,11 +34,8 @@ NANOCORE ?= nanocore
 check watch hint reset solution:
 \t@$(NANOCORE) $@ $(EX) $(ARGS)
 
-submit:
-\t@$(NANOCORE) submit $(ARGS)
-
-lab:
-\tjupyter lab lessons
+submit lab:
+\t@$(NANOCORE) $@ $(ARGS)
 """
 
 _GITIGNORE = ".ipynb_checkpoints/\n.nanocore/\n.venv/\n__pycache__/\n/submission.zip\n"
@@ -56,7 +53,7 @@ def write_copy(target: Path, source: Path) -> None:
         path.relative_to(source).as_posix(): path.read_bytes()
         for folder in ("lessons", "exercises")
         for path in (source / folder).rglob("*")
-        if path.is_file() and _LITTER.isdisjoint(path.relative_to(source).parts)
+        if path.is_file() and LITTER.isdisjoint(path.relative_to(source).parts)
     }
     files |= {each.relative_file: each.scaffold() for each in Workbook.find(source).exercises}
     extras = {"README.md": _README, "Makefile": _MAKEFILE, ".gitignore": _GITIGNORE}

@@ -28,6 +28,7 @@ class Job:
     """An exercise and the bytes of an answer to it.
 
     `extra_checks` are further files like `checks.py`. They run last, and are marked hidden.
+    With `hidden_only` they run alone.
     `confine` is called in the child with its scratch folder: after the checks are imported, and
     before any other thread or any of the answer. It must be picklable where there is no fork.
     """
@@ -41,6 +42,7 @@ class Job:
     path: Path | None = None  # Where the answer came from, for messages and debuggers.
     only: str | None = None
     case: int | None = None
+    hidden_only: bool = False
 
     @property
     def filename(self) -> str:
@@ -49,7 +51,8 @@ class Job:
     @cached_property
     def checks(self) -> tuple[Check, ...]:
         """The checks to run, in order."""
-        checks = read_checks(self.exercise.checks_file, *self.extra_checks)
+        visible = () if self.hidden_only else (self.exercise.checks_file,)
+        checks = read_checks(*visible, *self.extra_checks)
         if not checks:
             raise NanocoreError(f"{self.exercise.checks_file} has no checks.")
         if self.only is None:

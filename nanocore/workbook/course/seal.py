@@ -33,7 +33,9 @@ def seal(own_folders: set[Path]) -> Callable[[], str | None]:
         if f"{name}.".startswith(_SEALED) or str(vars(module).get("__file__")).startswith(folders)
         for label, names in _namespaces(module)
         for key, value in names.items()
-        if type(value) in _CODE or isinstance(value, type | ModuleType)
+        if type(value) in _CODE
+        or isinstance(value, type | ModuleType)
+        or (name == "pytest" and callable(value))  # pytest.fail is an object.
     ]
     canaries: list[Callable[[], None]] = [
         lambda: kit.expect([{"canary": 1}], [{"canary": 2}], "the canary"),

@@ -128,6 +128,7 @@ def test_a_missing_name_is_named(tmp_path):
         "from nanocore.workbook.course import kit; kit.expect.__code__ = (lambda *a: 0).__code__",
         "from nanocore.workbook.course import compare; compare.zip = lambda *a, **k: []",
         "import pytest; pytest.Function.runtest = lambda self: None",
+        "import pytest; pytest.fail = print",
         "import _pytest.runner; _pytest.runner.call_and_report = None",
     ],
 )

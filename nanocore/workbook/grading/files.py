@@ -1,0 +1,141 @@
+"""Lists what is in folders and zips, within limits. Nothing is extracted under its own name."""
+
+import contextlib
+import io
+import os
+import re
+import shutil
+import stat
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from nanocore.errors import NanocoreError
+
+MB = 2**20
+MAX_BYTES = 500 * MB  # Of one student's files, zips and their contents alike.
+MAX_FILES = 20_000
+MAX_ZIP_DEPTH = 3
+MAX_INDEX_BYTES = 16 * MB  # A zip's table of contents. This is about 100,000 files.
+
+_CLUTTER = {"__macosx", "__pycache__", "node_modules", "site-packages", "venv"}
+
+
+class Refused(NanocoreError):
+    """Why one student's work cannot be read."""
+
+
+@dataclass(frozen=True)
+class File:
+    parts: tuple[str, ...]
+    size: int
+    open: Callable[[], IO[bytes]]
+    fault: str = ""  # What makes it unacceptable, if anything.
+    depth: int = 0  # How many of the student's zips it is inside.
+
+    @property
+    def path(self) -> str:
+        return "/".join(self.parts)
+
+
+def is_clutter(name: str) -> bool:
+    return (name.startswith(".") and name != "..") or name.lower() in _CLUTTER
+
+
+def in_folder(top: Path) -> Iterator[File]:
+    """The files at or under `top`, with paths that start at its name. No link is followed."""
+    if not top.is_dir():
+        yield File((top.name,), top.stat().st_size, partial(_open, top))
+        return
+    for folder, folders, names in os.walk(top, onerror=_raise):
+        is_environment = "pyvenv.cfg" in names and "exercises" not in folders
+        folders[:] = sorted(name for name in folders if not (is_clutter(name) or is_environment))
+        for path in (Path(folder, name) for name in sorted(names) if not is_clutter(name)):
+            about, parts = path.lstat(), path.relative_to(top.parent).parts
+            if stat.S_ISREG(about.st_mode):
+                yield File(parts, about.st_size, partial(_open, path))
+            elif path.suffix.lower() in (".py", ".zip"):
+                yield File(parts, 0, io.BytesIO, "is a link, or not an ordinary file")
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def in_zip(archive: zipfile.ZipFile) -> Iterator[File]:
+    names = [(info, info.filename.replace("\\", "/")) for info in archive.infolist()]
+    environments = tuple(
+        {f"{name[:-10]}{folder}" for _, name in names if name.endswith("/pyvenv.cfg")
+         for folder in ("bin/", "lib")}
+    )  # fmt: skip
+    for info, name in names:
+        parts = tuple(part for part in name.split("/") if part not in ("", "."))
+        fault = ""
+        if ".." in parts or re.match(r"/.|[A-Za-z]:/", name):
+            fault = "points outside its zip"
+        elif not parts or any(map(is_clutter, parts)) or name.startswith(environments):
+            continue
+        elif stat.S_ISLNK(info.external_attr >> 16):
+            fault = "is a link"
+        elif info.flag_bits & 1:
+            fault = "needs a password"
+        elif info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            fault = "is not compressed in the usual way (deflate)"  # Others unpack without bound.
+        folder = ("",) if name.endswith("/") else ()
+        yield File(parts + folder, info.file_size, partial(archive.open, info), fault)
+
+
+class _ShortReads(io.BufferedRandom):
+    """zipfile reads a table of contents in one call, and then takes long over every entry."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size and size > MAX_INDEX_BYTES:
+            raise Refused("A zip lists too many files.")
+        return super().read(size)
+
+
+def unpacked(files: Iterable[File]) -> Iterator[File]:
+    """One student's files, with each zip replaced by its contents. Read each before the next."""
+    size = 0
+    for count, file in enumerate(_with_contents(files), 1):
+        size += file.size
+        if file.fault:
+            raise Refused(f"{file.path} {file.fault}.")
+        if size > MAX_BYTES or count > MAX_FILES:
+            raise Refused(f"It unpacks to more than {MAX_BYTES // MB} MB or {MAX_FILES:,} files.")
+        yield file
+
+
+def _with_contents(files: Iterable[File]) -> Iterator[File]:
+    for file in files:
+        yield file  # First, so that its size is counted before it is opened.
+        if not file.path.lower().endswith(".zip"):
+            continue
+        if file.depth == MAX_ZIP_DEPTH:
+            raise Refused(f"Zips are nested more than {MAX_ZIP_DEPTH} deep.")
+        with _opened(file) as archive:
+            yield from _with_contents(
+                replace(inner, parts=file.parts + inner.parts, depth=file.depth + 1)
+                for inner in in_zip(archive)
+            )
+
+
+@contextlib.contextmanager
+def _opened(file: File) -> Iterator[zipfile.ZipFile]:
+    """It is copied first, because seeking within another zip unpacks that one again."""
+    with file.open() as source, tempfile.TemporaryFile(buffering=0) as raw:
+        shutil.copyfileobj(source, raw)
+        try:
+            archive = zipfile.ZipFile(_ShortReads(raw))
+        except zipfile.BadZipFile:
+            raise Refused(f"{file.path} is damaged, or is not a zip.") from None
+        with archive:
+            yield archive
