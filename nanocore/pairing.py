@@ -7,16 +7,21 @@ pair would get every later message in the session refused too.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from nanocore.messages import AssistantMessage, Message, ToolCall, ToolMessage
+from nanocore.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 
 INTERRUPTED_RESULT = "Error: interrupted before this tool finished. It may or may not have acted."
 
 
-def find_faults(messages: Sequence[Message]) -> list[tuple[int, str]]:
-    """Name each broken rule, with the index of the message that breaks it."""
+def find_faults(messages: Sequence[Message], *, stored: bool = False) -> list[tuple[int, str]]:
+    """Name each broken rule, with the index of the message that breaks it.
+
+    In a whole `stored` history a later turn may use an id again, as the model sees only a window.
+    """
     faults = []
     used: set[str] = set()
     for index, head, results in _exchanges(messages):
+        if stored and isinstance(head, UserMessage):
+            used.clear()
         waiting = [call.id for call in _calls(head)]
         if _is_empty(head):
             faults.append((index, "is an empty assistant message"))

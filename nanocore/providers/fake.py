@@ -58,6 +58,8 @@ class FakeProvider:
             raise ProviderError(
                 reply.error, reply.status, code=reply.code, retry_after=reply.retry_after
             )
+        if reply.finish_reason == "error":
+            raise ProviderError("".join(pieces), 400)
         calls = tuple(ToolCall.parse(c.id, c.name, c.arguments) for c in reply.tool_calls)
         finish_reason = reply.finish_reason or ("tool_calls" if calls else "stop")
         return LLMResponse("".join(pieces), calls, reply.reasoning, finish_reason, reply.usage)

@@ -59,7 +59,7 @@ def read_records(data: bytes, path: Path, first_line: int = 1) -> list[Record]:
 
 def check_version(header: Json, path: Path) -> None:
     version = header.get("version", FORMAT_VERSION)  # nanobot's files have none.
-    if version != FORMAT_VERSION:
+    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise SessionError(
             f"{path} has format version {version!r}, and this nanocore reads version "
             f"{FORMAT_VERSION}. Upgrade nanocore to open it."

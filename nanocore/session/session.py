@@ -47,7 +47,7 @@ class Session:
 
     @property
     def summary(self) -> str:
-        return str(self.metadata.get("summary", ""))
+        return str(self.metadata.get("summary") or "")
 
     @property
     def last_consolidated(self) -> int:

@@ -140,7 +140,9 @@ def _stands_for(recorded: Any, value: Any) -> bool:
             return True
         case "<n>", int():
             return bool(value > 0)
-        case "<error>" | "<interrupted>" | "<oversize>" | "<generated>", str():
+        case "<interrupted>", str():  # Or a result that we kept would pass for one that was lost.
+            return "interrupted" in value.lower()
+        case "<error>" | "<oversize>" | "<generated>", str():
             return bool(value.strip())
         case str(), str() if recorded.startswith("<error:"):
             return bool(recorded[len("<error:") : -1] in value)

@@ -165,7 +165,8 @@ def load_scenario(path: Path) -> Scenario:
     try:
         data = json.loads(path.read_bytes())
     except json.JSONDecodeError as error:
-        raise ScenarioError(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ScenarioError(f"{place}: not valid JSON ({error.msg})") from None
     except UnicodeDecodeError:
         raise ScenarioError("not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
