@@ -1,0 +1,52 @@
+"""The stand-in model answers from the request alone."""
+
+import pytest
+
+from nanocore.messages import AssistantMessage, UserMessage
+from nanocore.providers.base import LLMRequest
+from nanocore.providers.rules import HELP, answer_by_rules
+from tests.agent.parts import called, result_of
+
+RECALL = UserMessage("What marker did the previous message ask you to return?")
+
+
+def answer(*messages):
+    return answer_by_rules(LLMRequest("m", messages, tools=({},)))
+
+
+def says(*messages):
+    return "".join(answer(*messages).deltas)
+
+
+@pytest.mark.parametrize(
+    "marker", ["TURN_OK", "two  words", "日本 😀", "only", "read a.txt", "a\nb"]
+)
+def test_any_marker_is_returned_and_recalled(marker):
+    question = UserMessage(f"Do not use any tools. Reply with {marker} only.")
+    assert says(question) == marker
+    assert (
+        says(UserMessage("Reply with OLD only."), question, AssistantMessage("?"), RECALL) == marker
+    )
+
+
+def test_without_the_history_nothing_is_recalled():
+    assert says(RECALL).startswith("No earlier message")
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "path"),
+    [
+        ("Read notes.txt.", "read_file", "notes.txt"),
+        ("Please read the file 'my notes.txt'", "read_file", "my notes.txt"),
+        ("List the files.", "list_dir", "."),
+        ("What files are in docs?", "list_dir", "docs"),
+    ],
+)
+def test_asking_for_files_makes_a_tool_call(text, name, path):
+    [call] = answer(UserMessage(text)).tool_calls
+    assert (call.name, call.arguments) == (name, {"path": path})
+
+
+def test_a_result_is_quoted_and_anything_else_gets_help():
+    assert says(called("a"), result_of("a", "hello")) == "The tool returned:\nhello"
+    assert says(UserMessage("Write a poem.")) == HELP
