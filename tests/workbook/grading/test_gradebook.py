@@ -69,6 +69,17 @@ def test_a_worksheet_in_another_language_keeps_its_decimal_comma(tmp_path):
     assert "`total = 100`" in notes[0]
 
 
+@pytest.mark.parametrize("lms", COLUMNS)
+def test_an_export_that_went_through_a_spreadsheet_still_fits(tmp_path, lms):
+    rows = [["102.0" if cell == "102" else cell for cell in row[::-1]] for row in export(lms)]
+    lines = ["sep=;", "Spring term;;;", "", *map(";".join, rows), ";;;"]
+    (tmp_path / "in.csv").write_text("\r\n".join(lines), encoding="utf-8")
+    book = Gradebook(tmp_path / "in.csv", COLUMNS[lms][0])
+    assert len(book.fill([grade("", "102")], 6, tmp_path / "out.csv")) == 2
+    rows[-2][-1 - COLUMNS[lms][1]] = "5.5"
+    assert (tmp_path / "out.csv").read_text(encoding="utf-8").splitlines() == [*map(";".join, rows)]
+
+
 def test_what_cannot_be_filled_in_is_refused_with_the_cause(tmp_path):
     with pytest.raises(NanocoreError, match=r"'Quiz \(70\)', 'Workbook \(71\)'"):
         fill(tmp_path, export("canvas"), [])
