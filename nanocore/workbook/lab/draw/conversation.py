@@ -61,7 +61,7 @@ def session_file(records: Sequence[Record], title: str) -> View:
 def find_problems(records: Sequence[Record]) -> list[tuple[int, str]]:
     """Each damaged line and broken pair, by line number."""
     stored = [record for record in records if isinstance(record, MessageRecord)]
-    faults = find_faults([record.message for record in stored])
+    faults = find_faults([record.message for record in stored], stored=True)
     damage = [(r.line, f"is damaged: {r.reason}") for r in records if isinstance(r, DamagedLine)]
     return sorted(damage + [(stored[index].line, fault) for index, fault in faults])
 
