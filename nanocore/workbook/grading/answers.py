@@ -14,7 +14,6 @@ MAX_VERSIONS = 20  # Of one answer.
 
 # What browsers, file managers, Jupyter and Canvas add to the name of a second copy.
 _NAME = re.compile(r"(\w+)(?:[ -]+(?:\d+|copy\d*)| ?\(\d+\))*\.py(?:\.txt)?")
-_NOT_THEIRS = {"solutions", "tests"}  # A clone of the repository has both.
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,15 @@ class Answer:
 def find_answers(files: Iterable[File], book: Workbook) -> dict[Exercise, Answer]:
     """Raises `Refused` if the files cannot be read, or if none is an answer."""
     found: dict[Exercise, list[tuple[File, bytes]]] = defaultdict(list)
-    packages, names = set(), []
+    packages, borrowed, names = set(), set(), []
     try:
         for file in unpacked(files):
             names += [file.path] if file.parts and file.parts[-1] else []
             if file.parts[-1:] == ("__init__.py",):
                 packages.add(file.parts[:-1])
+            if "exercises" in file.parts:  # A clone of the repository has these beside it.
+                root = file.parts[: file.parts.index("exercises")]
+                borrowed |= {(*root, "solutions"), (*root, "tests")}
             for exercise in _could_answer(file, book):
                 if len(found[exercise]) == MAX_VERSIONS:
                     raise Refused(f"It has more than {MAX_VERSIONS} of {exercise.file.name}.")
@@ -43,7 +45,10 @@ def find_answers(files: Iterable[File], book: Workbook) -> dict[Exercise, Answer
         raise
     except Exception as error:  # A damaged zip can raise nearly anything.
         raise Refused(f"It could not be read: {error}") from error
-    answers = {e: best for e, each in found.items() if (best := _choose(e, each, packages))}
+    answers = {}
+    for exercise, versions in found.items():
+        if own := [each for each in versions if _is_own(each[0], packages, borrowed)]:
+            answers[exercise] = _choose(exercise, own)
     if not answers:
         held = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
         raise Refused(f"No exercise's file was found. It holds {held or 'nothing'}.")
@@ -51,8 +56,7 @@ def find_answers(files: Iterable[File], book: Workbook) -> dict[Exercise, Answer
 
 
 def _could_answer(file: File, book: Workbook) -> list[Exercise]:
-    *folders, name = (part.lower() for part in file.parts or [""])
-    if not (found := _NAME.fullmatch(name)) or not _NOT_THEIRS.isdisjoint(folders):
+    if not (found := _NAME.fullmatch(file.path.rpartition("/")[2].lower())):
         return []
     home = [exercise for exercise in book.exercises if _is_at_home(file, exercise)]
     return [e for e in home or book.exercises if found[1] in (e.name.lower(), e.id.lower())]
@@ -62,9 +66,15 @@ def _is_at_home(file: File, exercise: Exercise) -> bool:
     return len(file.parts) > 1 and file.parts[-2].lower() == exercise.id.lower()
 
 
-def _choose(
-    exercise: Exercise, found: list[tuple[File, bytes]], packages: set[tuple[str, ...]]
-) -> Answer | None:
+def _is_own(file: File, packages: set[tuple[str, ...]], borrowed: set[tuple[str, ...]]) -> bool:
+    """Two packages deep, it is a library's module that happens to share the name."""
+    is_library = all(file.parts[:-up] in packages for up in (1, 2)) and len(file.parts) > 2
+    if is_library and "exercises" not in file.parts:
+        return False
+    return not any(file.parts[: len(top)] == top for top in borrowed)
+
+
+def _choose(exercise: Exercise, found: list[tuple[File, bytes]]) -> Answer:
     """An attempt beats a scaffold, then the exercise's folder any other, then fewer zips more."""
 
     def rank(file: File, source: bytes) -> tuple[bool, bool, int]:
@@ -72,11 +82,7 @@ def _choose(
 
     versions: dict[tuple[bytes, ...], tuple[File, bytes]] = {}
     for file, source in sorted(found, key=lambda each: rank(*each)):
-        # Deep in a package, it is a library's module that happens to share the name.
-        if _is_at_home(file, exercise) or not {file.parts[:-1], file.parts[:-2]} <= packages:
-            versions.setdefault(tuple(source.splitlines()), (file, source))
-    if not versions:
-        return None
+        versions.setdefault(tuple(source.splitlines()), (file, source))
     best, *others = versions.values()
     attempts = [each for each in others if not exercise.is_untouched(each[1])]
     return Answer(

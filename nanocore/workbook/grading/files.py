@@ -72,14 +72,12 @@ def _raise(error: OSError) -> None:
 
 def in_zip(archive: zipfile.ZipFile) -> Iterator[File]:
     names = [(info, info.filename.replace("\\", "/")) for info in archive.infolist()]
-    environments = tuple(
-        {f"{name[:-10]}{folder}" for _, name in names if name.endswith("/pyvenv.cfg")
-         for folder in ("bin/", "lib")}
-    )  # fmt: skip
+    roots = [name.removesuffix("pyvenv.cfg") for _, name in names if name.endswith("/pyvenv.cfg")]
+    environments = tuple(root + folder for root in roots[:10] for folder in ("bin/", "lib"))
     for info, name in names:
         parts = tuple(part for part in name.split("/") if part not in ("", "."))
         fault = ""
-        if ".." in parts or re.match(r"/.|[A-Za-z]:/", name):
+        if parts and (".." in parts or re.match(r"/|[A-Za-z]:/", name)):
             fault = "points outside its zip"
         elif not parts or any(map(is_clutter, parts)) or name.startswith(environments):
             continue

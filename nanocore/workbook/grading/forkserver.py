@@ -35,6 +35,8 @@ def serve(folder: Path) -> None:
                     os._exit(0)
                 os.waitpid(pid, 0)
             os.write(1, b"\n")
+    except BrokenPipeError:
+        pass
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

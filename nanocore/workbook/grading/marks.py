@@ -104,7 +104,7 @@ def from_runs(question: Question, begun: Mark, runs: Sequence[Result | None], te
         status="failed" if failed else "passed",
         points=share * question.worth,
         reason=reason,
-        concerns=(*begun.concerns, *tampering[:1]),
+        concerns=(*begun.concerns, *(text.replace("Your", "Their", 1) for text in tampering[:1])),
         ending=results[0].ending,
         checks=checks,
     )

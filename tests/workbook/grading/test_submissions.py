@@ -131,6 +131,10 @@ def test_damage_anywhere_in_a_zip_is_a_refusal_or_harmless(room):
     assert all(isinstance(each, str) or each.items() <= BOTH.items() for each in found)
 
 
+def test_a_student_may_call_their_own_folder_solutions(room):
+    assert len(answers(room, {"ada/solutions/one.py": "a", "ada/__init__.py": ""})) == 1
+
+
 def test_the_links_in_a_virtual_environment_are_no_fault(room):
     content = {ONE: "a", entry(".venv/bin/python", stat.S_IFLNK): "python3"}
     assert len(answers(room, {"ada.zip": zipped(content)})) == 1
