@@ -26,6 +26,7 @@ from nanocore.agent.settings import Settings
 from nanocore.agent.turn import (
     TRANSITIONS,
     OnProgress,
+    StateHandler,
     StateTraceEntry,
     TurnContext,
     TurnProbe,
@@ -107,7 +108,7 @@ class AgentLoop:
             max_tool_result_chars=config.max_tool_result_chars,
             compact_after_tokens=config.context_window_tokens // 2,
         )
-        parts = {"model": config.model, "settings": settings} | parts
+        parts = {"model": config.model, "settings": settings, **parts}
         agent = cls(config.make_provider(), workspace, **parts)
         for tool in config.make_tools(workspace):
             agent.tools.register(tool)
@@ -233,7 +234,7 @@ class AgentLoop:
 
     async def _run_state(self, ctx: TurnContext) -> str:
         """Call the current state's handler, and add to the trace however it ends."""
-        handler = getattr(self, f"_state_{ctx.state.name.lower()}")
+        handler: StateHandler = getattr(self, f"_state_{ctx.state.name.lower()}")
         started, event, error = self._clock.monotonic(), "", None
         try:
             for probe in self._probes:

@@ -86,6 +86,9 @@ class TurnContext:
         return self.session
 
 
+StateHandler = Callable[[TurnContext], Awaitable[str]]
+
+
 class TurnProbe:
     """Looks at a turn between its states, as a debugger would.
 

@@ -61,8 +61,9 @@ def moment(entries):
 
 async def test_a_killed_process_loses_nothing_that_it_had_stored(tmp_path):
     chance, moments = random.Random(0), Counter()
-    for number in range(KILLS):
-        workspace = tmp_path / str(number)
+    while moments.total() - moments["between turns"] < KILLS:  # Only kills inside a turn count.
+        assert moments.total() < 20 * KILLS, "the kills keep missing the turns"
+        workspace = tmp_path / str(moments.total())
         entries = kill_in_a_turn(workspace, chance.random())
         moments[moment(entries)] += 1
 

@@ -26,7 +26,7 @@ class Echo(Tool):
 
 class Teller:
     def log_entry(self, entry):
-        os.write(1, json.dumps({"event": entry.event, **entry.fields}).encode() + b"\n")
+        os.write(1, json.dumps(entry.fields | {"event": entry.event}).encode() + b"\n")
 
 
 def model(request):
