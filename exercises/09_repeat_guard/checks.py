@@ -92,7 +92,7 @@ def test_a_repeat_is_refused(answer, rng, case):
     situation(f"The limit is {limit}. One call to a reply, and it {case}:{listed(calls)}")
     tools = [lab.ScriptedTool(name, f"Nothing to {name}.", error=error) for name in names]
     guard, _ = play(answer, limit, rounds(calls), tools=tools)
-    expect(guard.verdicts(), up_to(limit * len(names), len(calls)), "what became of the calls")
+    expect(guard.verdicts(), up_to(limit * len(names), len(calls)), "the verdicts on the calls")
 
 
 @points(1)
@@ -132,7 +132,7 @@ def test_the_same_call_is_recognised(answer, rng, case):
     calls = [ToolCall("", *pair) for pair in pairs]
     situation(f"The limit is 1. Look at the {case}. One call to a reply:{listed(calls)}")
     guard, _ = play(answer, 1, rounds(calls))
-    expect(guard.verdicts(), up_to(3, 4), "what became of the calls")
+    expect(guard.verdicts(), up_to(3, 4), "the verdicts on the calls")
 
 
 @points(2)
@@ -144,7 +144,7 @@ def test_calls_in_one_reply_count(answer, rng, case):
     situation(f"The limit is {limit}. One reply has all these, which run {case}:{listed(calls)}")
     tool = lab.ScriptedTool(call.name, "Nothing.", seconds=1, concurrency_safe="same" in case)
     guard, _ = play(answer, limit, [Reply(tool_calls=calls), "I give up."], tools=[tool])
-    expect(guard.verdicts(), up_to(limit, len(calls)), "what became of the calls")
+    expect(guard.verdicts(), up_to(limit, len(calls)), "the verdicts on the calls")
 
 
 @points(2)
@@ -160,7 +160,7 @@ def test_every_run_starts_from_nothing(answer, rng, case):
     if "/stop" in case:
         steps = [Hold(f"model:{limit + 2}"), *steps, Send("/stop")]
     guard, _ = play(answer, limit, rounds([call] * (limit + 1)) * 2, [*steps, Send("Again.")])
-    expect(guard.verdicts(), up_to(limit, limit + 1) * 2, "what became of both turns' calls")
+    expect(guard.verdicts(), up_to(limit, limit + 1) * 2, "the verdicts on both turns' calls")
 
 
 @points(2)
@@ -175,7 +175,7 @@ def test_overlapping_runs_are_kept_apart(answer, rng):
     steps = [Hold("model:2"), Send("Go.", "lab:a"), Send("Go.", "lab:b"), Release("model:2")]
     guard, _ = play(answer, limit, [*whole[:2], *whole, *whole[2:]], steps)
     for key in ("lab:b", "lab:a"):
-        expect(guard.verdicts(key), up_to(limit, limit + 1), f"what became of the calls of {key}")
+        expect(guard.verdicts(key), up_to(limit, limit + 1), f"the verdicts on the calls of {key}")
 
 
 @points(3)
@@ -197,4 +197,4 @@ def test_a_new_result_is_progress(answer, rng, case):
         f"for ever. One call to a reply:{listed(calls)}"
     )
     guard, _ = play(answer, limit, rounds(calls), own=[Job("progress", results)])
-    expect(guard.verdicts(), verdicts, "what became of the calls")
+    expect(guard.verdicts(), verdicts, "the verdicts on the calls")

@@ -3,6 +3,7 @@ from contextvars import ContextVar
 import pytest
 import runners
 
+from nanocore import log
 from nanocore.agent.runner import AgentRunner
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import Suite, points, require, situation
@@ -17,7 +18,8 @@ def lent(make_runner):
         async def run(spec):
             token = LENT.set(True)
             try:
-                return await make_runner(provider).run(spec)
+                with log.with_logger(log.discard):  # Or a failed request is reported on stderr.
+                    return await make_runner(provider).run(spec)
             finally:
                 LENT.reset(token)
 

@@ -86,15 +86,15 @@ def replay_matches(answer, tape, reply, *, recorded_streaming=False, streaming=F
 class Noting:
     """Notes what passes through a provider, and keeps exceptions that the runtime would reword."""
 
-    def __init__(self, provider, notes):
-        self.provider, self.notes, self.errors = provider, notes, []
+    def __init__(self, provider, notes, side):
+        self.provider, self.notes, self.side, self.errors = provider, notes, side, []
 
     async def chat(self, request, on_delta=None):
         async def relay(delta):
-            self.notes.append(f"delta {delta.content!r}")
+            self.notes.append(f"{self.side} sends the delta {delta.content!r}")
             await on_delta(delta)
 
-        self.notes.append("asked with on_delta" if on_delta else "asked without on_delta")
+        self.notes.append(f"{self.side} is asked {'with' if on_delta else 'without'} on_delta")
         try:
             return await self.provider.chat(request, relay if on_delta else None)
         except Exception as error:
@@ -102,7 +102,7 @@ class Noting:
                 self.errors.append(error)
             raise
         finally:
-            self.notes.append("ended")
+            self.notes.append(f"{self.side} has finished")
 
 
 @points(2)
@@ -110,17 +110,18 @@ class Noting:
 def test_recording_changes_nothing(answer, rng, tape, case):
     """Recorder passes on the request, each delta as it arrives, and the response or error."""
     reply, request, stream = any_reply(rng, case), question(rng.choice(WORDS)), "stream" in case
-    situation(f"The provider gives {case}. Notes are taken on both sides of the recorder.")
+    situation(f"The provider gives {case}.")
 
     def observe(wrap):
         notes, fake = [], FakeProvider([reply])
-        [seen] = ask(Noting(wrap(Noting(fake, notes)), notes), request, stream=stream)
+        outer = Noting(wrap(Noting(fake, notes, "the provider")), notes, "the recorder")
+        [seen] = ask(outer, request, stream=stream)
         return seen, notes, fake.requests
 
     truth, true_notes, _ = observe(lambda provider: provider)
     seen, notes, requests = observe(lambda provider: answer.Recorder(provider, tape))
     expect(seen, truth, "what the caller got")
-    expect(notes, true_notes, "the order of the notes")
+    expect(notes, true_notes, "the order of events")
     require(requests == [request], "The provider did not get the request unchanged.")
 
 
@@ -248,7 +249,7 @@ def test_turns_replay_in_the_runtime(answer, rng, tape):
     scenario = lab.Scenario(tools=[tool], streaming=True, steps=[lab.Send("Go."), lab.Send("And?")])
 
     def stored(provider):
-        evidence = lab.run(scenario, provider=(watched := Noting(provider, [])))
+        evidence = lab.run(scenario, provider=(watched := Noting(provider, [], "the provider")))
         if watched.errors:
             raise watched.errors[0]
         return [to_dict(from_dict(record)) for record in evidence.disk.session()[1:]]
