@@ -1,7 +1,7 @@
 import incident
 import suspect
 
-from nanocore.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
+from nanocore.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from nanocore.pairing import find_faults
 from nanocore.workbook.course.kit import Suite, cases, expect, forbid, points, require, situation
 
@@ -30,7 +30,8 @@ def unaided(answer):
 
 
 def shown(messages):
-    require(isinstance(messages, list), "trim_history must return a list of messages.")
+    typed = isinstance(messages, list) and all(isinstance(m, Message) for m in messages)
+    require(typed, "trim_history must return a list of messages.")
     return [repr(message) for message in messages]
 
 
@@ -105,10 +106,12 @@ def test_the_fix_keeps_the_contract(answer, case):
     for limit in range(len(history) + 2):
         situation(f"The limit is {limit}, and the history is: {roles}.")
         given = list(history)
-        window = shown(trim(given, limit))
-        right = shown(by_contract(history, limit))
-        expect(len(window), len(right), "the number of messages in the window")
-        expect(window, right, "the window")
+        window, right = trim(given, limit), by_contract(history, limit)
+        lines = shown(window)
+        require(len(window) <= limit, f"Your window has {len(window)} messages (rule 2).")
+        faults = [f"Message {index} of your window {fault}" for index, fault in find_faults(window)]
+        require(not faults, f"{'. '.join(faults)} (rule 3).")
+        expect(lines, shown(right), "the window (rules 1 and 4)")
         expect(shown(given), shown(history), "the history after the call (rule 5)")
 
 

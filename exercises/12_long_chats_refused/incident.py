@@ -38,7 +38,7 @@ def chat(
 
 
 if __name__ == "__main__":
-    evidence = chat([0, 1, 0, 2, 0, 0, 1, 0, 0, 0], limit=9)
+    evidence = chat([0, 1, 0, 2, 0, 0, 0, 0, 0], limit=9)
     rows = [(turn.number, turn.ctx.msg.content, turn.replies[0]) for turn in evidence.turns]
     failed = next(turn for turn in evidence.turns if turn.ctx.stop_reason == "error")
     print(draw.table("The chat, with a limit of 9", ["turn", "message", "reply"], rows))
