@@ -148,6 +148,19 @@ raise Exception(pid)
 
 
 @confined
+def test_processes_are_capped_and_not_even_root_can_raise_a_limit(room):
+    source = """
+import pytest, resource
+for kind in (resource.RLIMIT_NPROC, resource.RLIMIT_DATA):
+    soft, hard = resource.getrlimit(kind)
+    assert hard != resource.RLIM_INFINITY
+    with pytest.raises(ValueError):
+        resource.setrlimit(kind, (soft, hard + 1))
+"""
+    assert problem(room, source + RIGHT) == ""
+
+
+@confined
 def test_honest_work_is_not_hindered(room):
     source = """
 import asyncio, decimal, httpx, pathlib, shutil, sqlite3, subprocess, sys, tempfile
