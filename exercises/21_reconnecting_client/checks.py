@@ -14,6 +14,7 @@ from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, points, require, situation
 
 WORDS = ["heron", "otter", "wren", "vole", "stoat", "newt", "finch", "hare", "moth", "pike"]
+UNSHOWN = ("type", "chat", "model", "streamed", "failed", "latency_ms")
 TURN = 11  # The envelopes of one turn, three of them deltas.
 TWO_DELTAS = 2.5  # This many seconds into a turn, two of them have been sent.
 
@@ -98,7 +99,7 @@ class World:
             if not (text := self._socket.take()):
                 return
             frame = json.loads(text)
-            shown = [f"{k}={v!r}" for k, v in frame.items() if k not in ("type", "chat")]
+            shown = [f"{k}={v!r}" for k, v in frame.items() if k not in UNSHOWN]
             self.tell(f"gets  {frame['type']} {' '.join(shown)}"[:90])
             require(frame["type"] != "error", f"The hub refused a frame: {frame.get('reason')}.")
             if "seq" in frame:
