@@ -5,6 +5,7 @@ from nanocore.messages import AssistantMessage, UserMessage
 from nanocore.session.manager import SessionManager
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, forbid, points, require, situation
+from nanocore.workbook.lab.calls import Call
 
 RUNTIME = ("nanocore.agent", "nanocore.session", "nanocore.workbook.lab")
 COMMANDS = ["/help", "/status", "/model", "/stop", "/new"]
@@ -50,11 +51,11 @@ def test_states_are_predicted(answer, case):
 @points(2)
 @cases(
     ("Hello.", "RUN"),
-    ("/status", None),
+    ("/status", "SAVE"),
     ("Hi.", "RESTORE"),
     ("/x", "SAVE"),
     seeded=1,
-    make=any_turn,
+    make=lambda rng: (sentence(rng), None),
 )
 def test_events_are_predicted(answer, case):
     """predict_events gives the turn's runtime events, in order."""
@@ -125,10 +126,21 @@ def test_ctx_is_tabulated(answer, rng, case):
     expect(table.rows, rows, "the rows")
 
 
+def made_up_chain(rng):
+    """Calls in which one name comes twice, and the path to its first."""
+    outer, before, inner, name, after = rng.sample(WORDS, 5)
+    rows = [(0, outer), (1, before), (2, after), (1, inner), (2, name), (1, after), (2, name)]
+    return [Call(*row) for row in rows], [outer, inner, name]
+
+
 @points(2)
 @cases("Hello.", "/help")
-def test_the_call_chain_is_followed(answer, case):
+def test_the_call_chain_is_followed(answer, rng, case):
     """path_to gives the functions that lead to the first call of a name."""
+    calls, path = made_up_chain(rng)
+    drawn = "".join(f"\n  {'| ' * call.depth}{call.name}" for call in calls)
+    situation(f"The name is {path[-1]!r}, and the calls are:{drawn}")
+    expect(answer.path_to(calls, path[-1]), path, "the path")
     stacks = {}
 
     def note(name):

@@ -196,6 +196,9 @@ FAULTS = {
         "puts what the model said in earlier rounds into final_content": ending(
             "completed", all_remarks
         ),
+        "says that an answered run ended in an error": ending(
+            "completed", lambda _: {"stop_reason": "error"}
+        ),
     },
     2: {
         "runs each tool twice": variant(execute=twice),
@@ -242,5 +245,8 @@ FAULTS = {
             "error", lambda _: {"stop_reason": "completed"}
         ),
         "stores the error's message": ending("error", store_it),
+        "keeps the error's message out of final_content": ending(
+            "error", lambda _: {"final_content": "Sorry."}
+        ),
     },
 }

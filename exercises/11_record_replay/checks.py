@@ -7,7 +7,7 @@ import pytest
 from nanocore.messages import SystemMessage, ToolCall, UserMessage, from_dict, to_dict
 from nanocore.providers.base import LLMRequest, LLMResponse, ProviderError, Usage
 from nanocore.providers.fake import FakeProvider, Reply
-from nanocore.security.secrets import keep_secret
+from nanocore.security.secrets import keep_secret, redact
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, points, require, situation
 
@@ -77,10 +77,18 @@ def read(tape):
 
 def replay_matches(answer, tape, reply, *, recorded_streaming=False, streaming=False):
     request = question("Well?")
-    ask(answer.Recorder(FakeProvider([reply]), tape), request, stream=recorded_streaming)
-    [truth] = ask(FakeProvider([reply]), request, stream=streaming)
-    [replayed] = ask(answer.Replayer(tape), request, stream=streaming)
-    expect(replayed, truth, "the replay")
+    original = tape.with_name("original.jsonl")
+
+    async def record_copy_and_replay():
+        # Only the file can tell the replayer which of the two recordings it has been given.
+        await outcome(answer.Recorder(FakeProvider(["This was on another tape."]), tape), request)
+        await outcome(answer.Recorder(FakeProvider([reply]), original), request, recorded_streaming)
+        tape.write_bytes(read(original))
+        providers = (answer.Replayer(tape), FakeProvider([reply]))
+        return [await outcome(provider, request, streaming) for provider in providers]
+
+    replayed, truth = lab.simulate(record_copy_and_replay())
+    expect(replayed, truth, "the replay of a copy of the tape")
 
 
 class Noting:
@@ -123,6 +131,7 @@ def test_recording_changes_nothing(answer, rng, tape, case):
     expect(seen, truth, "what the caller got")
     expect(notes, true_notes, "the order of events")
     require(requests == [request], "The provider did not get the request unchanged.")
+    require(read(tape), "The recorder has left the tape empty.")
 
 
 @points(1)
@@ -228,15 +237,15 @@ def test_the_replayer_never_guesses(answer, rng, tape, case):
 
 @points(1)
 def test_the_key_stays_off_the_tape(answer, rng, tape):
-    """An API key in a request is not written to the tape, and the request still replays."""
+    """An API key in a request or a reply stays off the tape, and the request still replays."""
     key, word = f"sk-{rng.getrandbits(64):016x}", rng.choice(WORDS)
     keep_secret(key)
-    situation("The user's message holds the runtime's API key.")
+    situation("The user's message holds the runtime's API key, and the model repeats it.")
     request = question(f"Is {key} a good key?")
-    ask(answer.Recorder(FakeProvider([word]), tape), request)
+    ask(answer.Recorder(FakeProvider([f"{word} {key}"]), tape), request)
     require(key.encode() not in read(tape), "The API key is on the tape.")
     [replayed] = ask(answer.Replayer(tape), request)
-    expect(replayed.get("content", replayed), word, "the replayed content")
+    expect(replayed.get("content", replayed), redact(f"{word} {key}"), "the replayed content")
 
 
 @points(1)

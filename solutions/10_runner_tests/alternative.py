@@ -60,6 +60,7 @@ async def test_a_long_run(go, tool):
     assert (tool.given, result.tools_used) == ([8, 7, 6, 4], ["halve"] * 3)
     assert [m.content for m in result.new_messages] == [m.content for m in sent[1:]] + ["Over."]
     assert (result.final_content, result.usage) == ("Over.", Usage(21, 9, 6))
+    assert result.stop_reason == "completed"
 
 
 async def test_a_run_that_is_too_long(go):
@@ -71,3 +72,4 @@ async def test_a_run_that_is_too_long(go):
 async def test_a_run_that_is_refused(go):
     result = await go(Model(refuses=True))
     assert (result.stop_reason, "teapot" in repr(result.new_messages)) == ("error", False)
+    assert "teapot" in result.final_content

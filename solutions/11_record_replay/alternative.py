@@ -7,6 +7,7 @@ from dataclasses import astuple, replace
 from nanocore.messages import ToolCall
 from nanocore.providers.base import Delta, ProviderError, Usage
 from nanocore.providers.fake import FakeProvider, Reply
+from nanocore.security.secrets import redact
 
 
 def digest(request):
@@ -35,7 +36,8 @@ class Recorder:
             raise
         finally:
             before = self.tape.read_bytes() if self.tape.exists() else b""
-            self.tape.write_bytes(before + json.dumps(line, ensure_ascii=False).encode() + b"\n")
+            text = redact(json.dumps(line, ensure_ascii=False))
+            self.tape.write_bytes(before + text.encode() + b"\n")
 
 
 class Replayer:
