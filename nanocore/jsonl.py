@@ -8,7 +8,7 @@ from typing import Any
 
 from nanocore.security.secrets import redact
 
-_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str).encode
 
 
 def dump_line(record: Mapping[str, Any]) -> bytes:

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Protocol
 
 from nanocore.security.secrets import redact
@@ -25,13 +26,18 @@ class Entry:
 
     def to_dict(self) -> dict[str, Any]:
         """The entry as a line of a log file."""
-        time = datetime.fromtimestamp(self.time, UTC).isoformat(timespec="microseconds")
+        second, microsecond = divmod(round(self.time * 1_000_000), 1_000_000)
         return {
-            "time": time.replace("+00:00", "Z"),
+            "time": f"{_date_and_time(second)}.{microsecond:06}Z",
             "event": self.event,
             "fields": self.fields,
             "context": list(self.context),
         }
+
+
+@lru_cache(maxsize=1)  # Entries come in bursts, and this is the slow part of writing one.
+def _date_and_time(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).isoformat().removesuffix("+00:00")
 
 
 class Logger(Protocol):

@@ -21,7 +21,7 @@ class Checkpoint:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.path = session.path.parent.with_name("checkpoints") / session.path.name
+        self.path = session.checkpoint_path
 
     def exists(self) -> bool:
         return self.path.exists()
@@ -30,8 +30,6 @@ class Checkpoint:
         """Open the checkpoint, noting how many records the session had before this turn."""
         base = len(self._session.records)
         header = {"_type": "checkpoint", "version": FORMAT_VERSION, "base": base}
-        with writing(self.path):
-            self.path.parent.mkdir(exist_ok=True)
         self._append(header, to_dict(question))
 
     def add(self, message: Message) -> None:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import lock_descriptor, unlock_descriptor
 
 from nanocore import log
 from nanocore.clock import SYSTEM_CLOCK, Clock
@@ -47,8 +47,9 @@ class SessionManager:
         shared: bool = True,
     ) -> None:
         self.folder = workspace / "sessions"
-        self.folder.mkdir(parents=True, exist_ok=True)
         self._locks_folder = workspace / "locks"
+        for folder in (self.folder, self._locks_folder, workspace / "checkpoints"):
+            folder.mkdir(parents=True, exist_ok=True)
         self._clock = clock
         self._file_stem = file_stem
         self._shared = shared
@@ -63,25 +64,21 @@ class SessionManager:
         if not self._shared:
             yield
             return
-        lock = FileLock(self._locks_folder / f"{self._file_stem(key)}.lock")
-        for attempt in count():
+        with (self._locks_folder / f"{self._file_stem(key)}.lock").open("ab", buffering=0) as file:
+            if not lock_descriptor(file.fileno(), blocking=False):
+                log.info("nanocore.session.busy", f"Waiting for another process to leave {key}")
+                while not lock_descriptor(file.fileno(), blocking=False):
+                    await asyncio.sleep(LOCK_POLL_S)  # Blocking would stall every other session.
             try:
-                lock.acquire(blocking=False)
-                break
-            except Timeout:
-                if attempt == 0:
-                    log.info("nanocore.session.busy", f"Waiting for another process to leave {key}")
-                await asyncio.sleep(LOCK_POLL_S)  # Blocking here would stall every other session.
-        try:
-            yield
-        finally:
-            lock.release()
+                yield
+            finally:
+                unlock_descriptor(file.fileno())
 
     def get_or_create(self, key: str) -> Session:
         """Return the session, having read only what was appended since the last call."""
         session = self._sessions.get(key) or Session(key, self.path(key))
         try:
-            with session.path.open("rb") as file:
+            with session.path.open("rb", buffering=0) as file:
                 replaced = file.read(len(session.first_bytes)) != session.first_bytes
                 grown = file.seek(0, os.SEEK_END) - session.size
                 if replaced or grown < 0 or (grown and session.ends_mid_line):
@@ -148,7 +145,7 @@ class SessionManager:
         with writing(session.path):
             written = append_lines(session.path, b"".join(map(dump_line, records)))
         # Read it back, in case an earlier write failed halfway and left bytes we have not seen.
-        with session.path.open("rb") as file:
+        with session.path.open("rb", buffering=0) as file:
             file.seek(session.size)
             session.absorb(file.read())
         kinds = [record.get("role", "metadata") for record in records]

@@ -1,6 +1,7 @@
 """One conversation, as far as its file has been read."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from nanocore import log
@@ -35,6 +36,10 @@ class Session:
 
     def __repr__(self) -> str:
         return f"Session({self.key!r}, {len(self.messages)} stored messages)"
+
+    @cached_property
+    def checkpoint_path(self) -> Path:
+        return self.path.parent.with_name("checkpoints") / self.path.name
 
     @property
     def messages(self) -> list[Message]:
