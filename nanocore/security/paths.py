@@ -9,8 +9,7 @@ RESERVED = ("sessions", "checkpoints", "locks", "logs")
 def confine(workspace: Path, path: str) -> Path:
     """Return the real location of `path`, or raise PermissionError if a tool may not go there.
 
-    Links and `..` are resolved first, and the comparison is by whole path parts: as text,
-    `/srv/work-old` starts with `/srv/work`.
+    Links and `..` are resolved first, so what counts is where a path leads, not how it is spelt.
     """
     root = workspace.resolve()
     target = (root / path).resolve()

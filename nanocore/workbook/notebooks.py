@@ -1,5 +1,6 @@
 """Opening the lessons in JupyterLab, and writing their outputs afresh."""
 
+import os
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,8 +30,15 @@ def rerun(path: Path) -> None:
         notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
     except ValueError:
         raise NanocoreError(f"{path} is not a notebook") from None
+    os.environ.pop("NANOCORE_CONFIG", None)  # A saved output must not come from a real model.
     try:
-        nbclient.execute(notebook, cwd=str(path.parent), record_timing=False, coalesce_streams=True)
+        nbclient.execute(
+            notebook,
+            cwd=str(path.parent),
+            record_timing=False,
+            coalesce_streams=True,
+            extra_arguments=["--IPKernelApp.log_level=ERROR"],
+        )
     except CellExecutionError as error:
         raise NanocoreError(f"a cell of {path} raised {error.ename}: {error.evalue}") from None
     notebook.metadata["language_info"] = {"name": "python"}  # The rest differs between machines.

@@ -48,10 +48,10 @@ def original() -> Path:
 
 
 def write_copy(target: Path, source: Path) -> None:
-    """Copy lessons and untouched exercises. Nothing is written if anything would be replaced."""
+    """Copy the lessons, the manual and untouched exercises, unless that would replace a file."""
     files = {
         path.relative_to(source).as_posix(): path.read_bytes()
-        for folder in ("lessons", "exercises")
+        for folder in ("lessons", "exercises", "docs")
         for path in (source / folder).rglob("*")
         if path.is_file() and LITTER.isdisjoint(path.relative_to(source).parts)
     }

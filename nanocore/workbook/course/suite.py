@@ -19,6 +19,9 @@ from nanocore.workbook.course.watchdog import Hung
 
 Subject = Callable[..., Any]
 
+# The tests that hung on the reference. A process checks one answer, and need wait for each once.
+_hung: dict[str, Hung] = {}
+
 
 @dataclass(frozen=True)
 class _Test:
@@ -67,7 +70,7 @@ class Suite:
         """Fail the check unless one test fails on `fault` and passes on the reference."""
         unsound = None
         for test in self._tests:
-            if not (on_fault := self._try(test, fault)):
+            if not (on_fault := _hung.get(test.label) or self._try(test, fault)):
                 continue
             # Again in a shuffled order, so that counting calls is no way to tell the two apart.
             again = [self._reference] * 2 + ([] if isinstance(on_fault, Hung) else [fault])
@@ -98,6 +101,8 @@ class Suite:
         return CheckFailed(f"{test.label} fails on {what}:\n{message}", line)
 
     def _try(self, test: _Test, subject: Subject) -> BaseException | None:
+        if subject is self._reference and test.label in _hung:
+            return _hung[test.label]
         given = {self._argument: _disguise(subject, self._argument), **test.parameters}
         try:
             with ExitStack() as stack, current().watchdog.patience(self._patience):
@@ -107,6 +112,8 @@ class Suite:
 
                     (self._run or asyncio.run)(outcome)
         except BaseException as error:
+            if subject is self._reference and isinstance(error, Hung):
+                _hung[test.label] = error
             return error
         return None
 
