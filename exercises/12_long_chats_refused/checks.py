@@ -56,11 +56,13 @@ def troubled_chat(rng):
 
 
 @points(3)
-@cases("suspect", "suspect, after a filtered turn", "healthy", "suspect")
+@cases("suspect", "suspect, after a filtered turn", "healthy", "suspect, twice")
 def test_the_evidence_is_named(answer, rng, case):
     """find_evidence gives the first turn that the window spoiled and the line at fault, or None."""
     lookups, limit = troubled_chat(rng)
-    if case != "suspect":
+    if case == "suspect, twice":
+        lookups, limit = [2, 0, 1, 0], 2
+    elif case != "suspect":
         lookups.insert(0, None)
     trim = by_contract if case == "healthy" else suspect.trim_history
     evidence = incident.chat(lookups, limit, trim, rng.randint(1, 80))

@@ -64,9 +64,9 @@ def any_day(rng):
             [f"slack:{one.title()}", f"slack:{one}"],
         ]
     )
-    others = [f"telegram:{rng.randint(1, 9999)}", f"web:{three}"]
-    keys = [*pair, *others, rng.choice(others)]
+    keys = [*pair, f"telegram:{rng.randint(1, 9999)}", f"web:{three}"]
     rng.shuffle(keys)
+    keys.append(rng.choice(pair))
     texts = ["Hello.", f"Book room {rng.randint(1, 99)}."]
     steps = [Send(rng.choice(texts), key) for key in keys]
     situation("The turns are:" + "".join(f"\n  {step.session}: {step.text}" for step in steps))
@@ -122,6 +122,7 @@ def test_the_fix_keeps_the_contract(answer, rng):
     keys = [*numbered, f"{word}_{number}", f"{word.upper()}:{number}", f"{word}:{number}\n"]
     keys += ["../up", "web:北京", "web:東京", "web:é", "web:è", "a:\u0661", "a:\u0662"]
     keys += [f"{word}:".ljust(299, filler) + end for filler in "1x語" for end in "12"]
+    keys += [middle.center(299, "x") for middle in "12"]
     keys += ["".join(each) for n in (1, 2, 3, 4) for each in product("aA1:_-.", repeat=n)]
     # A name is text too, so it may turn up as somebody's key.
     keys += names_of(answer, [f"web:{word}.{number}"])

@@ -6,6 +6,7 @@ import suspect
 from servers import NEW, OLD, Habits
 
 from nanocore.messages import ToolCall
+from nanocore.providers.fragments import Fragment
 from nanocore.providers.fragments import merge_fragments as right
 from nanocore.workbook.course.kit import Suite, cases, expect, forbid, points, require, situation
 
@@ -18,6 +19,13 @@ KINDS = [
     Habits(indexes=(0, 1, 0, 1)),
     replace(NEW, repeats_ids=True),
     replace(NEW, repeats_ids=True, interleaves=True),
+]
+# A server need not keep to one habit. This one repeats an id only when it goes back to a call.
+MIXED = [
+    Fragment(0, "c1", "light", '{"room": '),
+    Fragment(0, "c2", "heat", "{}"),
+    Fragment(0, "c1"),
+    Fragment(0, arguments='"hall"}'),
 ]
 
 
@@ -53,6 +61,14 @@ def plain(calls):
 
 def listed(fragments):
     return "".join(f"\n  {fragment}" for fragment in fragments)
+
+
+def compare(answer, fragments, calls):
+    situation(f"There are {len(fragments)} fragments.{listed(fragments)}")
+    with unaided():
+        merged = answer.merge_fragments(list(fragments))
+    parsed = [ToolCall.parse(call.id, call.name, call.arguments) for call in calls]
+    expect(plain(merged), plain(parsed), "the calls")
 
 
 @points(3)
@@ -110,11 +126,9 @@ def test_the_fix_keeps_the_contract(answer, rng, case):
         fragments = varied(case, rng).fragments(calls)
         if len(calls) == 4 and not case.interleaves:  # A first fragment may have arguments too.
             fragments[:2] = [replace(fragments[0], arguments=fragments[1].arguments)]
-        situation(f"There are {len(fragments)} fragments.{listed(fragments)}")
-        with unaided():
-            merged = answer.merge_fragments(fragments)
-        parsed = [ToolCall.parse(call.id, call.name, call.arguments) for call in calls]
-        expect(plain(merged), plain(parsed), "the calls")
+        compare(answer, fragments, calls)
+    if case is KINDS[-1]:
+        compare(answer, MIXED, right(MIXED))
 
 
 @points(2)
