@@ -12,6 +12,7 @@ from nanocore.workbook.course.kit import cases, expect, forbid, points, require,
 
 RUNTIME = ("nanocore.agent", "nanocore.session", "nanocore.tools", "nanocore.workbook.lab")
 KEY = "lab:a"
+PLAIN_NAMES = {kind: kind for kind in ("safe", "unsafe", "unknown")}
 
 TWO_SAFE = [("c1", "safe", 300), ("c2", "safe", 100)]
 EVERY_KIND = [
@@ -27,16 +28,17 @@ EVERY_KIND = [
 class Wait(Tool):
     description = "Take some time."
 
-    def __init__(self, name):
+    def __init__(self, name, safe):
         self.name, self.parameters = name, {"type": "object"}
-        self.concurrency_safe = name == "safe"
+        self.concurrency_safe = safe
 
     async def execute(self, ms):
         await asyncio.sleep(ms / 1000)
         return "Done."
 
 
-TOOLS = [Wait("safe"), Wait("unsafe")]
+def tools(names):
+    return [Wait(names["safe"], safe=True), Wait(names["unsafe"], safe=False)]
 
 
 def any_calls(rng, others=("unsafe", "unsafe", "unknown"), ids=None, size=5):
@@ -56,26 +58,27 @@ def any_rounds(rng, number):
     return [any_calls(rng, ["unsafe"] * 3, ids, size=2) for _ in range(number)]
 
 
-def tool_calls(calls):
-    return [ToolCall(id, kind, {"ms": ms}) for id, kind, ms in calls]
+def tool_calls(calls, names):
+    return [ToolCall(id, names[kind], {"ms": ms}) for id, kind, ms in calls]
 
 
 def batches_of(calls):
-    batches = AgentRunner._partition_tool_batches(ToolRegistry(TOOLS), tool_calls(calls))
+    registry = ToolRegistry(tools(PLAIN_NAMES))
+    batches = AgentRunner._partition_tool_batches(registry, tool_calls(calls, PLAIN_NAMES))
     return [[call.id for call in batch] for batch in batches]
 
 
-def run(chats, model_ms=0, more=(), **parts):
+def run(chats, model_ms=0, more=(), names=PLAIN_NAMES, **parts):
     """Start one turn in each session at once. `chats` has each session's rounds."""
 
     def model(request):
         rounds = chats[request.messages[1].content]
         done = sum(message.role == "assistant" for message in request.messages)
-        calls = tool_calls(rounds[done]) if done < len(rounds) else ()
+        calls = tool_calls(rounds[done], names) if done < len(rounds) else ()
         return lab.Reply("" if calls else "Done.", calls, seconds=model_ms / 1000)
 
     steps = [*(lab.Send(key, key, wait=False) for key in chats), *more]
-    return lab.run(lab.Scenario(path="bus", model=model, steps=steps), tools=TOOLS, **parts)
+    return lab.run(lab.Scenario(path="bus", model=model, steps=steps), tools=tools(names), **parts)
 
 
 def moments(evidence, event):
@@ -177,11 +180,12 @@ def any_chats(rng):
 
 @points(2)
 @cases({KEY: [EVERY_KIND[:5]]}, seeded=1, make=any_chats)
-def test_batches_are_observed(answer, case):
+def test_batches_are_observed(answer, rng, case):
     """BatchLog gathers the batches of each session, while sessions overlap."""
     describe_chats(case)
     hook = answer.BatchLog()
-    evidence = run(case, 130, hooks=[hook])
+    names = {kind: f"tool_{rng.getrandbits(32):08x}" for kind in PLAIN_NAMES}
+    evidence = run(case, 130, names=names, hooks=[hook])
     for entry in evidence.log:
         require(entry.event != "nanocore.hook.failed", f"{entry.fields.get('message')}")
     batches = {key: [b for calls in case[key] for b in batches_of(calls)] for key in case}
