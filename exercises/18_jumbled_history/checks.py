@@ -1,3 +1,5 @@
+import asyncio
+from contextlib import suppress
 from dataclasses import replace
 
 from incident import Arrival, play
@@ -61,10 +63,17 @@ def test_your_test_shows_the_fault(answer):
 
 
 def run_yours(answer, arrivals, **parts):
-    loop_class = answer.ReminderLoop
-    borrowed = any(base.__module__ == "subjects" for base in getattr(loop_class, "__mro__", ()))
+    agents = []
+    evidence = play(answer.ReminderLoop, arrivals, [lab.Do(agents.append)], **parts)
+    borrowed = any(base.__module__ == "subjects" for base in type(agents[0]).__mro__)
     require(not borrowed, "ReminderLoop comes from subjects.py, but the fix is yours to write.")
-    return play(loop_class, arrivals, **parts)
+    return evidence
+
+
+def require_idle(turn):
+    statuses = [event.status for event in turn.events if hasattr(event, "status")]
+    message = f"The turn for {turn.ctx.msg.content!r} ended without announcing idle."
+    require("idle" in statuses, message)
 
 
 def words(message):
@@ -109,7 +118,7 @@ def test_the_session_stays_a_conversation(answer, rng, case):
 
 @points(2)
 def test_sessions_do_not_delay_each_other(answer, rng):
-    """With every session in order, none is delayed by another (promises 3 and 4)."""
+    """With every session in order, none is delayed by another, and all end idle (promises 3-5)."""
     key, other = keys(rng)
     arrivals = [
         Arrival(0, "bus", key, question(rng)),
@@ -123,10 +132,12 @@ def test_sessions_do_not_delay_each_other(answer, rng):
     expect_a_conversation(evidence, arrivals, other)
     starts = [turn.ctx.started for turn in evidence.turns if turn.ctx.session_key == other]
     expect(starts, [2, 7], f"the seconds at which the turns of {other} start")
+    for turn in evidence.turns:
+        require_idle(turn)
 
 
 class FailTheReminder(TurnProbe):
-    text = "Put the bins out."
+    text, slow_text = "Put the bins out.", "Wind the clock."
 
     def __init__(self):
         self.failure = RuntimeError("out of order")
@@ -134,11 +145,13 @@ class FailTheReminder(TurnProbe):
     async def before_state(self, ctx):
         if ctx.msg.content == self.text and ctx.state.name == "BUILD":
             raise self.failure
+        if ctx.msg.content == self.slow_text and ctx.state.name == "BUILD":
+            await asyncio.sleep(5)
 
 
 @points(1)
 def test_a_failed_reminder_does_no_harm(answer, rng):
-    """A reminder whose turn fails raises, ends idle and spoils nothing (promises 3 and 5)."""
+    """A reminder that fails or is cancelled raises, ends idle and spoils nothing (promise 5)."""
     key, _ = keys(rng)
     first, later = Arrival(0, "bus", key, question(rng)), Arrival(20, "bus", key, errand(rng))
     probe, raised = FailTheReminder(), []
@@ -152,12 +165,17 @@ def test_a_failed_reminder_does_no_harm(answer, rng):
                     raise
                 raised.append(failure)
 
-    arrivals = [first, Failing(1, "reminder", key, probe.text), later]
-    describe(arrivals, "The reminder's turn raises on entering BUILD. ")
+    class Cancelled(Arrival):
+        async def happen(self, agent):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(super().happen(agent), self.second + 2)
+
+    failing = Failing(1, "reminder", key, probe.text)
+    arrivals = [first, failing, Cancelled(10, "reminder", key, probe.slow_text), later]
+    describe(arrivals, "On entering BUILD, one reminder raises and the next is cancelled. ")
     evidence = run_yours(answer, arrivals, probes=[probe])
     require(raised, "The reminder's turn raised, and remind did not.")
-    failed = next(turn for turn in evidence.turns if turn.outcome == "raised")
-    statuses = [event.status for event in failed.events if hasattr(event, "status")]
-    require("idle" in statuses, "The reminder's turn ended without announcing idle.")
-    others = [turn for turn in evidence.turns if turn is not failed]
+    for turn in evidence.turns:
+        require_idle(turn)
+    others = [turn for turn in evidence.turns if turn.ctx.msg.content in (first.text, later.text)]
     expect_a_conversation(replace(evidence, turns=others), [first, later], key)

@@ -13,7 +13,7 @@ def subject(*, sound: bool, rewritten: bool = False) -> type[suspect.ReminderLoo
         async def remind(self, session_key, text):
             if rewritten:
                 channel, _, chat_id = session_key.partition(":")
-                reply = await self.process_direct(text, session_key)
+                reply = await super().process_direct(text, session_key)
                 await self.bus.publish_outbound(replace(reply, channel=channel, chat_id=chat_id))
                 return
             gate = self._session_locks[session_key]
