@@ -1,6 +1,21 @@
+import pytest
 from subjects import Quirk, subject
 
-from nanocore.workbook.course.kit import Suite, points
+from nanocore.agent.loop import AgentLoop
+from nanocore.workbook.course.kit import Suite, points, require
+
+
+@pytest.fixture(autouse=True)
+def no_other_runtime(monkeypatch):
+    """Otherwise a test could ask nanocore what to expect. `forbid` would slow every run."""
+    build = AgentLoop.__init__
+
+    def build_if_given(self, *args, **parts):
+        given = any(base.__module__ == "subject" for base in type(self).__mro__)  # Suite's name.
+        require(given, "It runs a runtime other than loop_class. Pass agent=loop_class to the lab.")
+        build(self, *args, **parts)
+
+    monkeypatch.setattr(AgentLoop, "__init__", build_if_given)
 
 
 def suite(answer):

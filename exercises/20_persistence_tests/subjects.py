@@ -116,3 +116,6 @@ def _restore_in_own_way(quirk, agent, session, checkpoint):
         agent.sessions.save(session, turn)
     if quirk is not Quirk.RESTORES_AGAIN:
         checkpoint.clear()
+    if quirk is not Quirk.OTHER_WORDS:  # Or a missing entry would give the fault away.
+        report = f"Restored {len(turn)} message(s) of an unfinished turn"
+        log.warn("nanocore.checkpoint.restored", report, messages=len(turn))
