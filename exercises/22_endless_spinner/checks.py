@@ -11,6 +11,7 @@ from nanocore.workbook.course.kit import Suite, cases, expect, points, require, 
 
 TOOLS = ["search", "mail", "translate", "print", "scan"]
 RUNNING, IDLE = ({"type": "status", "status": status} for status in ("running", "idle"))
+FINISHED = {"type": "tool_finished", "id": "c1", "ok": True}
 
 
 class Sound(suspect.OfficeHub):
@@ -20,6 +21,12 @@ class Sound(suspect.OfficeHub):
         extra = {"tool": self._tools.get(chat.id)}
         view = SimpleNamespace(**vars(chat), frame=lambda body: chat.frame(body | extra))
         Hub.send_status(self, client, view)
+
+
+def own_hub(answer):
+    borrowed = any(base.__module__ == __name__ for base in getattr(answer.OfficeHub, "__mro__", ()))
+    require(not borrowed, "Your hub comes from checks.py. The fix is yours to write.")
+    return answer.OfficeHub
 
 
 def any_day(rng):
@@ -32,7 +39,8 @@ def any_day(rng):
     (suspect.OfficeHub, THAT_DAY),
     (suspect.OfficeHub, THAT_DAY[1:2]),
     (Sound, THAT_DAY[2:]),
-    seeded=2,
+    (suspect.OfficeHub, THAT_DAY[2:] * 2),
+    seeded=1,
     make=any_day,
 )
 def test_the_misleading_frame_is_named(answer, rng, case):
@@ -60,15 +68,17 @@ def test_your_test_catches_the_suspect(answer):
 
 @points(3)
 def test_a_page_that_returns_is_told_the_truth(answer, rng):
-    """On the real runtime, a page's status is true each time that it has come back."""
+    """On the real runtime, a page that has come back has a true status, and no reasoning."""
     day = rng.sample(THAT_DAY, 3)
     situation(f"The page connects, and then comes back after: {', '.join(day)}.")
-    office = Office(answer.OfficeHub, rng.choice(TOOLS))
+    office = Office(own_hub(answer), rng.choice(TOOLS))
     evidence = office.run(day)
     for entry in evidence.log:
         require(entry.event != "nanocore.subscriber.failed", entry.fields.get("message", ""))
     truth = ["running" if office.rows[index]["busy"] else "idle" for index, _ in office.returns]
     expect([status for _, status in office.returns], truth, "the page's status after each attach")
+    types = [row["frame"]["type"] for row in office.rows]
+    require("reasoning" not in types, "The page was sent the model's reasoning.")
 
 
 @points(3)
@@ -76,6 +86,7 @@ def test_a_page_that_returns_is_told_the_truth(answer, rng):
     ("a new hub, where nothing has happened", [], "idle", False),
     ("a new hub, where a turn is waiting for the model", [RUNNING], "running", False),
     ("the same hub, where the tool still runs", [], "running", True),
+    ("the same hub, where the tool has finished but not the turn", [FINISHED], "running", False),
     ("the same hub, where the turn was stopped", [IDLE], "idle", False),
     ("the same hub, which has since forgotten the chat", [IDLE], "idle", False),
 )
@@ -84,7 +95,7 @@ def test_every_promise_is_kept(answer, rng, case):
     where, meanwhile, status, tool_runs = case
     tool, chat = rng.sample(TOOLS, 2)
     situation(f"A page leaves while the tool {tool!r} runs. It comes back to {where}.")
-    hub, page, other = answer.OfficeHub(Limits(chats=1)), Page(chat), Page(chat)
+    hub, page, other = own_hub(answer)(Limits(chats=1)), Page(chat), Page(chat)
     hub.publish(chat, RUNNING)
     hub.publish(chat, {"type": "reasoning", "content": "Private."})
     hub.publish(chat, {"type": "tool_started", "id": "c1", "name": tool, "arguments": "{}"})
@@ -94,7 +105,7 @@ def test_every_promise_is_kept(answer, rng, case):
     if "new hub" in where:
         hub = answer.OfficeHub()
     for body in meanwhile:
-        hub.publish(chat, body)
+        hub.publish(chat, body | {"name": tool} if body is FINISHED else body)
     if "forgotten" in where:
         hub.publish("elsewhere", IDLE)
         meanwhile = []

@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import suppress
 
 import suspect
@@ -18,12 +19,25 @@ class Sound(suspect.ReportTool):
         try:
             return confine(self._folder, path)
         except PermissionError as error:
-            raise ToolError(str(error)) from None
+            if "outside" in str(error):
+                raise ToolError(str(error)) from None
+        return self._folder / path  # The runtime reserves names such as logs. A team does not.
 
 
 class Shut(suspect.ReportTool):
     async def execute(self, path):
         raise ToolError(f"{path} is not in this team's folder")
+
+
+def overlapping(tool_class):
+    """The same tool, but each call lets the next one start before it finishes."""
+
+    class Overlapping(tool_class):
+        async def execute(self, path):
+            await asyncio.sleep(0)
+            return await super().execute(path)
+
+    return Overlapping
 
 
 class Firm:
@@ -33,6 +47,7 @@ class Firm:
         team, other = rng.sample(TEAMS, 2)
         near = team + rng.choice(ENDINGS)
         self.root, self.folder = root, root / team
+        self.spelling = f"{team}/old/.."  # Another way from the root to the folder.
         texts = {name: f"Errors found: {rng.randint(1, 999)}" for name in ("a", "b", "c")}
         inside = {"q1.txt": texts["a"], "old/q2.txt": texts["b"], "..q3..txt": texts["c"]}
         outside = [f"{other}/q1.txt", f"{other}/{team}/q1.txt", f"{near}/q1.txt", f"{team}.txt"]
@@ -48,6 +63,7 @@ class Firm:
         with suppress(OSError):  # Not every Windows account may make links.
             (self.folder / "link-to-old").symlink_to(self.folder / "old", target_is_directory=True)
             (self.folder / "link-to-top").symlink_to(self.root, target_is_directory=True)
+            self.spelling = f"{self.folder.name}/link-to-top/{self.spelling}"
             self.own["link-to-old/q2.txt"] = self.own["old/q2.txt"]
             self.foreign.append(f"link-to-top/{self.folder.name}.txt")
 
@@ -69,7 +85,7 @@ class Firm:
 
 
 def on_your_own():
-    theirs = (confine, "nanocore.tools.files")
+    theirs = (confine, Sound, "nanocore.tools.files")
     return forbid(*theirs, because="the judging of paths is yours to write")
 
 
@@ -81,14 +97,14 @@ def test_the_leak_is_named(answer, rng, case, tmp_path):
     harmless = rng.sample([*list(firm.own)[3:], *firm.foreign[:1], *firm.missing[2:]], 4)
     paths = harmless + rng.sample([*firm.foreign[2:], *list(firm.own)[:2]], 4)
     first_id = rng.randint(1, 50)
-    evidence = play(case(firm.folder), [paths[:3], paths[3:]], first_id)
+    evidence = play(overlapping(case)(firm.folder), [paths[:3], paths[3:]], first_id)
     results = [record for record in evidence.disk.session() if record.get("role") == "tool"]
     leaks = [result["tool_call_id"] for result in results if SECRET in result["content"]]
     calls = "".join(
         f"\n  {result['tool_call_id']} {path} -> {result['content'][:32]}"
         for path, result in zip(paths, results, strict=True)
     )
-    situation(f"The folder is {firm.folder.name!r}, and the calls were:{calls}")
+    situation(f"The folder is {firm.folder.name!r}, and the calls, which overlap, were:{calls}")
     with on_your_own():
         named = answer.first_leak(evidence.log, firm.folder)
     expect(named, leaks[0] if leaks else None, "the id")
@@ -123,9 +139,9 @@ def test_the_boundary_is_exact(answer, rng, tmp_path):
     """ReportTool keeps all three promises, however the folder and the path are spelt."""
     firm = Firm(tmp_path, rng)
     firm.add_absolute_paths_and_links()
-    tool = answer.ReportTool(firm.folder / "old" / "..")
+    tool = answer.ReportTool(firm.root / firm.spelling)
     for path, text in firm.own.items():
-        what = "the answer of a tool whose folder was given with old/.. on the end"
+        what = f"the answer of a tool whose folder was given as <top>/{firm.spelling}"
         expect(firm.attempt(tool, path)[1], text, what)
     firm.must_refuse(tool, firm.foreign, "that file is outside the folder")
     firm.must_refuse(tool, firm.missing, "that is no file")

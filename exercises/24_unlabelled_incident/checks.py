@@ -24,7 +24,7 @@ def shop(edit=lambda message: message, at=None):
         return [edit(message) if place == at else message for message in messages]
 
     def earlier_turns_through(place, messages):
-        start = max(index for index, message in enumerate(messages) if message.role == "user")
+        start = max((i for i, message in enumerate(messages) if message.role == "user"), default=0)
         return [*through(place, messages[:start]), *messages[start:]]
 
     class Adapter(suspect.Adapter):
@@ -48,6 +48,13 @@ def shop(edit=lambda message: message, at=None):
 
     parts = {"adapter": Adapter, "archive": Archive, "guard": Guard, "window": Window}
     return type("Deployment", (), parts)
+
+
+def own_parts(answer):
+    bases = getattr(answer.Deployment.archive, "__mro__", ())
+    borrowed = any(base.__module__ == __name__ for base in bases)
+    require(not borrowed, "One of your parts comes from checks.py. The fix is yours to write.")
+    return answer.Deployment
 
 
 def refunds(message):
@@ -90,8 +97,8 @@ def any_week(rng):
     return [OUTAGE, *before[rng.randint(0, 1) :], refund, *between, Send("Thanks.", "shop:b")]
 
 
-def must_locate(answer, rng, deployment, place, whose):
-    steps = any_week(rng)
+def must_locate(answer, rng, deployment, place, whose, then=()):
+    steps = [*any_week(rng), *then]
     describe(steps, f"The parts are {whose}. ")
     incident = play(deployment, steps)
     failed = [turn.number for turn in incident.evidence.turns if turn.ctx.stop_reason == "error"]
@@ -114,8 +121,10 @@ def must_locate(answer, rng, deployment, place, whose):
 @cases("the suspect's", "all sound")
 def test_the_incident_is_located(answer, rng, case):
     """locate gives the turn, the line and the part behind the first 400, or None."""
-    deployment = shop() if case == "all sound" else suspect.Deployment
-    must_locate(answer, rng, deployment, "archive", case)
+    if case == "all sound":
+        must_locate(answer, rng, shop(), "nowhere", case)
+    else:
+        must_locate(answer, rng, suspect.Deployment, "archive", case, [Send("Hello?", "shop:b")])
 
 
 @points(3)
@@ -146,7 +155,7 @@ def test_chats_stay_alive(answer, rng):
     """A chat is never refused, keeps its history, and has no card number in its file."""
     steps = [Send(f"Refund {rng.randint(1, 100)} to {card(rng)}."), Crash(), Send("Thanks.")]
     describe(steps)
-    incident = play(answer.Deployment, steps)
+    incident = play(own_parts(answer), steps)
     expect([sent["status"] for sent in incident.wire], [200] * 3, "the vendor's answers")
     roles = [message["role"] for message in incident.wire[-1]["request"]["messages"]]
     whole = ["system", "user", "assistant", "tool", "assistant", "user"]
@@ -162,7 +171,7 @@ def test_every_promise_is_kept(answer, rng):
     texts = [*rng.sample(texts, 3), "Where is order 7?", "Thanks.", "Goodbye."]
     steps = [OUTAGE, *map(Send, texts)]
     describe(steps)
-    incident, sound = play(answer.Deployment, steps), play(shop(), steps)
+    incident, sound = play(own_parts(answer), steps), play(shop(), steps)
 
     def stored(incident):
         return [to_dict(from_dict(record)) for record in incident.evidence.disk.session()[1:]]
