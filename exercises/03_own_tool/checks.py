@@ -133,7 +133,7 @@ def test_long_lists_come_in_pages(answer, rng, case):
 
 @points(2)
 def test_items_are_taken(answer, rng):
-    """take_item lowers the stock and says how many are left, and find_items sees the change."""
+    """take_item lowers the stock and says how many are left, and find_items sees each change."""
     stock = any_stock(rng, **dict.fromkeys(rng.sample(KINDS, 3), 1))
     name = rng.choice(list(stock))
     room, some = Storeroom(answer, stock), rng.randint(2, 4)
@@ -143,8 +143,10 @@ def test_items_are_taken(answer, rng):
         result = room.result("take_item", name=name, **given)
         expect(room.stock, stock, "the stock afterwards")
         require_number(stock[name], result, "how many are left")
-    room.about = f"take_item has taken the last {name}."
-    expect(room.result("find_items", text=name), f"{name}: 0", "the result")
+    room.stock[f"{name} spare"] = some
+    room.about = f"take_item has taken the last {name}. A delivery adds {some} of {name} spare."
+    lines = room.result("find_items", text=name).splitlines()
+    expect(lines, [f"{name}: 0", f"{name} spare: {some}"], "the lines")
 
 
 @points(2)

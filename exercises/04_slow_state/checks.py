@@ -188,6 +188,8 @@ def test_every_attempt_is_timed(answer, rng, case):
     expect(returned, ["Done."] * len(keys), "the replies")
     expect("".join(shown), "Done." * len(keys), "the text that was streamed through on_delta")
     expect(whole(provider.durations), durations, "the durations")
+    unused = answer.TimedProvider(FakeProvider([]), lambda: 0.0)
+    expect(unused.durations, [], "the durations of a second TimedProvider, never used")
 
 
 def expect_split(answer, before, inside):

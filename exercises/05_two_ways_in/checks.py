@@ -1,5 +1,3 @@
-from functools import cache
-
 from nanocore.bus.events import InboundMessage
 from nanocore.bus.runtime_events import TurnRunStatusChanged
 from nanocore.messages import ToolCall
@@ -10,22 +8,25 @@ RUNTIME = ("nanocore.agent", "nanocore.session", "nanocore.workbook.lab")
 STATES = ["COMPACT", "COMMAND", "BUILD", "RUN", "SAVE", "RESPOND"]
 WORDS = ["heron", "maple", "quartz", "lantern", "harbour", "thistle", "comet", "walnut"]
 
+# A word is put in at each {}. Which word makes no difference, so a message is run only once.
 MESSAGES = [
-    ("direct", "Hello.", None),
-    ("bus", "Hello.", None),
+    ("direct", "Spell {}.", None),
+    ("bus", "Spell {}.", None),
     ("bus", "/help", "BUILD"),
     ("direct", "/status", None),
     ("bus", "/status", None),
     ("bus", "/stop", "COMMAND"),
     ("direct", "/help", "COMMAND"),
-    ("direct", "Hello.", "RUN"),
-    ("bus", "/dance", "SAVE"),
+    ("direct", "Spell {}.", "BUILD"),
+    ("direct", "Spell {}.", "RUN"),
+    ("bus", "/{}", "SAVE"),
+    ("bus", "Spell {}.", "RESPOND"),
 ]
+OBSERVED = {}
 
 
 def any_message(rng):
-    word = rng.choice(WORDS)
-    text = rng.choice([f"Spell {word}.", f"/{word}", rng.choice(["/help", "/status", "/stop"])])
+    text = rng.choice(["Spell {}.", "/{}", rng.choice(["/help", "/status", "/stop"])])
     return rng.choice(["direct", "bus"]), text, rng.choice(STATES)
 
 
@@ -33,7 +34,6 @@ def written(events):
     return [e.status if type(e) is TurnRunStatusChanged else type(e).__name__ for e in events]
 
 
-@cache
 def observe(way, text, fails_in):
     """What the runtime really does with a message."""
     steps = [lab.Fail(f"state:{fails_in}")] if fails_in else []
@@ -47,32 +47,36 @@ def observe(way, text, fails_in):
     }
 
 
-def expect_prediction(predict, case, what):
-    situation("way is {!r}, text is {!r} and fails_in is {!r}.".format(*case))
+def expect_prediction(predict, case, rng, what):
+    way, text, fails_in = case
+    text = text.format(rng.choice(WORDS))
+    situation(f"way is {way!r}, text is {text!r} and fails_in is {fails_in!r}.")
     with forbid(*RUNTIME, because="a prediction is worked out without running anything"):
-        predicted = predict(*case)
-    expect(predicted, observe(*case)[what], f"the {what}")
+        predicted = predict(way, text, fails_in)
+    if case not in OBSERVED:
+        OBSERVED[case] = observe(way, text, fails_in)
+    expect(predicted, OBSERVED[case][what], f"the {what}")
 
 
 @points(3)
-@cases(*MESSAGES, seeded=2, make=any_message)
-def test_events_are_predicted(answer, case):
+@cases(*MESSAGES, seeded=1, make=any_message)
+def test_events_are_predicted(answer, rng, case):
     """predict_events gives the runtime events that follow a message, in order."""
-    expect_prediction(answer.predict_events, case, "events")
+    expect_prediction(answer.predict_events, case, rng, "events")
 
 
 @points(2)
 @cases(*MESSAGES, seeded=1, make=any_message)
-def test_endings_are_predicted(answer, case):
+def test_endings_are_predicted(answer, rng, case):
     """predict_ending says whether the sender gets an answer, an apology or an exception."""
-    expect_prediction(answer.predict_ending, case, "ending")
+    expect_prediction(answer.predict_ending, case, rng, "ending")
 
 
 @points(2)
-@cases(*MESSAGES, seeded=2, make=any_message)
-def test_stored_roles_are_predicted(answer, case):
+@cases(*MESSAGES, seeded=1, make=any_message)
+def test_stored_roles_are_predicted(answer, rng, case):
     """predict_stored gives the role of each message that is added to the session file."""
-    expect_prediction(answer.predict_stored, case, "stored roles")
+    expect_prediction(answer.predict_stored, case, rng, "stored roles")
 
 
 @points(2)

@@ -141,6 +141,8 @@ def test_close_lets_go_of_the_file(answer, rng, tmp_path, monkeypatch):
         return opened[-1]
 
     monkeypatch.setattr(sqlite3, "connect", noting)
+    for name in [name for name, value in vars(answer).items() if value is connect]:
+        monkeypatch.setattr(answer, name, noting)  # After `from sqlite3 import connect`.
     with closing(answer.SqliteLogger(path)) as logger:
         log_some(watched := Watched(logger), rng, 1)
     for connection in opened:
@@ -162,17 +164,20 @@ def any_spending(rng):
     for key in [None, *rng.choices(keys[2:4], k=rng.randint(3, 5))]:
         total = rng.randint(10, 3000)
         spent.append(("nanocore.usage", key, total, rng.choice([0, total])))
-    spent += [("shop.usage", key, rng.randint(10, 99), 0) for key in (keys[0], keys[4])]
+    for event, key in (("shop.usage", keys[0]), ("nanocore.usage.x", keys[4])):
+        spent.append((event, key, rng.randint(10, 99), 0))
     return rng.sample(spent, len(spent))
 
 
+ONE_SESSION = [("nanocore.usage", "lab:a", n, n % 100) for n in (300, 50)]
+ALL_EQUAL = [("nanocore.usage", key, 70, 0) for key in ("lab:b", None, "lab:a")]
+
+
 @points(3)
-@cases(
-    [("nanocore.usage", "lab:a", n, n % 100) for n in (300, 50)], [], seeded=2, make=any_spending
-)
+@cases(ONE_SESSION, [], ALL_EQUAL, seeded=1, make=any_spending)
 def test_tokens_are_added_up_by_session(answer, tmp_path, case):
     """tokens_by_session adds up nanocore.usage for each session, the largest total first."""
-    lines = "".join("\n  {:16}{!s:13} total {:4}, estimated {}".format(*each) for each in case)
+    lines = "".join("\n  {:18}{!s:13} total {:4}, estimated {}".format(*each) for each in case)
     situation(f"The table has {len(case)} rows.{lines}")
     path, view = tmp_path / "log.db", log.ViewLogger()
     for event, key, total, estimated in case:
@@ -184,7 +189,7 @@ def test_tokens_are_added_up_by_session(answer, tmp_path, case):
         for *values, fields, context in (row_of(entry).values() for entry in view.entries):
             row = (None, *values, json.dumps(fields), json.dumps(context))
             db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-    usage = logs.select(view.entries, "nanocore.usage")
+    usage = [entry for entry in view.entries if entry.event == "nanocore.usage"]
     sums = logs.totals(usage, "total_tokens", "estimated_tokens", by="session")
     rows = sorted(((k, *v.values()) for k, v in sums.items()), key=lambda r: (-r[1], r[0] or ""))
     with forbid(logs, because="the query is yours to write"):

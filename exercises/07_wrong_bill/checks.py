@@ -7,7 +7,7 @@ from incident import MONDAY, Job, run_day
 
 from nanocore import log
 from nanocore.workbook import lab
-from nanocore.workbook.course.kit import Suite, cases, expect, points, require, situation
+from nanocore.workbook.course.kit import Suite, cases, expect, forbid, points, require, situation
 
 TEAMS = ["sales", "legal", "design", "stores", "payroll", "press", "travel", "repairs"]
 
@@ -28,6 +28,34 @@ class Restyled(Sound):
         super().__init__()
 
     _name = property(lambda self: self._names[-1], lambda self, name: self._names.append(name))
+
+
+def sealed(kind):
+    """A maker of meters that show only their contract, so that a test must go by what they do."""
+
+    def make_meter():
+        inner = kind()
+
+        class Meter:
+            bills = property(lambda _: inner.bills, lambda _, new: setattr(inner, "bills", new))
+
+            def billing(self, name):
+                return inner.billing(name)
+
+            def log_entry(self, entry):
+                inner.log_entry(entry)
+
+            def close(self):
+                inner.close()
+
+        return Meter()
+
+    return make_meter
+
+
+def own_meter(answer):
+    with forbid(Sound, because="the fix is yours to write"):
+        return answer.Meter()
 
 
 def any_day(rng):
@@ -74,10 +102,10 @@ def test_the_wrong_charge_is_named(answer, rng, case):
 @points(3)
 def test_your_test_shows_the_fault(answer):
     """Your tests pass on a meter that keeps the contract, and one fails on the office's."""
-    suite = Suite(answer, "make_meter", Sound, run=lab.simulate)
+    suite = Suite(answer, "make_meter", sealed(Sound), run=lab.simulate)
     suite.must_pass(what="a meter that keeps the contract")
-    suite.must_catch(suspect.Meter, "the office's meter")
-    suite.must_catch(Restyled, "another meter with the same fault")
+    suite.must_catch(sealed(suspect.Meter), "the office's meter")
+    suite.must_catch(sealed(Restyled), "another meter with the same fault")
 
 
 class Watched:
@@ -108,7 +136,7 @@ class Watched:
 def test_the_office_is_billed_rightly(answer, case):
     """Your Meter charges each job to its own name, logs each charge, and holds nobody up."""
     situation(describe(case))
-    watched = Watched(answer.Meter())
+    watched = Watched(own_meter(answer))
     run_day(case, watched.meter, watched)
     in_order = sorted(case, key=lambda job: job.at + job.seconds)
     watched.expect_charges([(job.session or suspect.HOUSE, job.tokens) for job in in_order])
@@ -117,7 +145,7 @@ def test_the_office_is_billed_rightly(answer, case):
 @points(3)
 def test_the_whole_contract_is_kept(answer, rng):
     """Your Meter follows any name through nested blocks, new tasks and exceptions."""
-    outer, inner, other = (f"{team} budget" for team in rng.sample(TEAMS, 3))
+    outer, inner, other = (f"budget={team}" for team in rng.sample(TEAMS, 3))
     names = [outer, inner, inner, outer, suspect.HOUSE, other]
     wanted = list(zip(names, rng.sample(range(10, 999), 6), strict=True))
     situation(
@@ -126,7 +154,7 @@ def test_the_whole_contract_is_kept(answer, rng):
         f"again, and after it. Another task waits in a block for {other!r}, and spends last. "
         f"The amounts are {[tokens for _, tokens in wanted]}."
     )
-    watched, amounts = Watched(answer.Meter()), (tokens for _, tokens in wanted)
+    watched, amounts = Watched(own_meter(answer)), (tokens for _, tokens in wanted)
     meter, passed_through = watched.meter, []
 
     async def spend(after=1):
