@@ -50,13 +50,6 @@ def shop(edit=lambda message: message, at=None):
     return type("Deployment", (), parts)
 
 
-def own_parts(answer):
-    bases = getattr(answer.Deployment.archive, "__mro__", ())
-    borrowed = any(base.__module__ == __name__ for base in bases)
-    require(not borrowed, "One of your parts comes from checks.py. The fix is yours to write.")
-    return answer.Deployment
-
-
 def refunds(message):
     return any(call.name == "refund" for call in getattr(message, "tool_calls", ()))
 
@@ -155,7 +148,7 @@ def test_chats_stay_alive(answer, rng):
     """A chat is never refused, keeps its history, and has no card number in its file."""
     steps = [Send(f"Refund {rng.randint(1, 100)} to {card(rng)}."), Crash(), Send("Thanks.")]
     describe(steps)
-    incident = play(own_parts(answer), steps)
+    incident = play(answer.Deployment, steps)
     expect([sent["status"] for sent in incident.wire], [200] * 3, "the vendor's answers")
     roles = [message["role"] for message in incident.wire[-1]["request"]["messages"]]
     whole = ["system", "user", "assistant", "tool", "assistant", "user"]
@@ -171,7 +164,7 @@ def test_every_promise_is_kept(answer, rng):
     texts = [*rng.sample(texts, 3), "Where is order 7?", "Thanks.", "Goodbye."]
     steps = [OUTAGE, *map(Send, texts)]
     describe(steps)
-    incident, sound = play(own_parts(answer), steps), play(shop(), steps)
+    incident, sound = play(answer.Deployment, steps), play(shop(), steps)
 
     def stored(incident):
         return [to_dict(from_dict(record)) for record in incident.evidence.disk.session()[1:]]

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tests.bench.measuring import NANOCORE, Row, alternately, megabytes, peer, run, seconds
+from tests.bench.measuring import NANOCORE, Row, alternately, megabytes, peer, seconds
 
 CHECKS = range(1, 11)
 CLASS_SIZE = 20
@@ -135,7 +135,7 @@ def _nbgrader_course(root: Path, nbgrader: Path) -> Path:
     notebook = {"cells": cells, "metadata": {"kernelspec": kernel}}
     notebook |= {"nbformat": 4, "nbformat_minor": 5}
     _write(root / "source" / "times" / "times.ipynb", json.dumps(notebook))
-    run([nbgrader, "generate_assignment", "times"], cwd=root)
+    _nbgrader(nbgrader, root, "generate_assignment", "times")
     released = json.loads((root / "release" / "times" / "times.ipynb").read_bytes())
     for student in range(CLASS_SIZE):
         for n, answer in zip(CHECKS, released["cells"][::2], strict=True):
@@ -144,8 +144,13 @@ def _nbgrader_course(root: Path, nbgrader: Path) -> Path:
     return root
 
 
+def _nbgrader(program: Path, course: Path, *arguments: str) -> float:
+    activated = os.environ | {"PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}"}
+    return seconds([program, *arguments], cwd=course, env=activated, preexec_fn=_one_core)
+
+
 def _autograde(course: Path, nbgrader: Path) -> float:
-    elapsed = seconds([nbgrader, "autograde", "times", "--force"], cwd=course, preexec_fn=_one_core)
-    run([nbgrader, "export"], cwd=course)
+    elapsed = _nbgrader(nbgrader, course, "autograde", "times", "--force")
+    _nbgrader(nbgrader, course, "export")
     assert _marks(course / "grades.csv", "score") == [9] * CLASS_SIZE
     return elapsed / CLASS_SIZE

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 import pytest
 
-from nanocore.workbook.course.answer import Answer
+from nanocore.workbook.course.answer import Answer, CheckFailed
 from nanocore.workbook.course.attempt import Attempt, current, explain
 from nanocore.workbook.course.exercise import Check
 from nanocore.workbook.course.job import Job
@@ -35,6 +35,15 @@ UNUSED_PLUGINS = """assertion cacheprovider capture debugging doctest faulthandl
 
 class Stop(Exception):
     """No further check can run."""
+
+
+class _Closed(ModuleType):
+    """Takes the place of the loaded checks, which often hold a right version of the part."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise CheckFailed(f"Your code asked checks.py for `{name}`. The answer is yours to write.")
 
 
 class Examiner:
@@ -110,6 +119,7 @@ class Examiner:
         ]
         self.before_answer()
         changed = seal({self.job.exercise.folder, *(check.file for check in self.job.checks)})
+        sys.modules[self.job.exercise.checks_file.stem] = _Closed("checks")
         try:
             for check, cases in plan:
                 self.send({"check": check.name})

@@ -45,6 +45,7 @@ def misbehaving(statement):
         ("os._exit(0)", "crashed", "os._exit", 0),
         ("exit()", "finished", "exit()", 4),
         ("input('Which? ')", "finished", "input()", 4),
+        ("from checks import expect", "finished", "yours to write", 4),
         ("raise KeyboardInterrupt", "finished", "KeyboardInterrupt", 4),
         ("clamp(value, low, high)", "finished", "RecursionError", 2),
         ("raise NotImplementedError", "finished", "not written yet", 4),
