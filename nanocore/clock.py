@@ -26,7 +26,7 @@ SYSTEM_CLOCK = SystemClock()
 
 def ms_since(clock: Clock, started: float) -> float:
     """Milliseconds since an earlier reading of `clock.monotonic()`."""
-    return round((clock.monotonic() - started) * 1000, 3)
+    return round((clock.monotonic() - started) * 1_000_000) / 1000
 
 
 def random_id() -> str:

@@ -37,10 +37,12 @@ def append_lines(path: Path, lines: bytes) -> bytes:
     A crash or a full disk can leave half a line at the end. Starting on a fresh line keeps that
     damage from swallowing the next record too.
     """
-    with path.open("a+b") as file:
+    with path.open("a+b", buffering=0) as file:
         if file.tell():
             file.seek(-1, os.SEEK_END)
             if file.read(1) != b"\n":
                 lines = b"\n" + lines
-        file.write(lines)
+        written = 0
+        while written < len(lines):  # A disk that is filling up takes a part, and then raises.
+            written += file.write(lines[written:])
     return lines

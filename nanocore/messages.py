@@ -10,6 +10,8 @@ Json = dict[str, Any]
 CHARS_PER_TOKEN = 4
 TOKENS_PER_MESSAGE = 4  # What a chat template adds around the text.
 
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
+
 
 @dataclass(frozen=True)
 class ToolCall:
@@ -34,7 +36,7 @@ class ToolCall:
     def arguments_text(self) -> str:
         if isinstance(self.arguments, str):
             return self.arguments
-        return json.dumps(self.arguments, ensure_ascii=False)
+        return _to_json(self.arguments)
 
 
 @dataclass(frozen=True)

@@ -83,10 +83,10 @@ def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
     if len(parents) == MAX_FIELD_DEPTH or id(value) in parents:
         return "[nested too deeply]"
     parents = (*parents, id(value))
-    if isinstance(value, list | tuple):
-        return [plain(item, parents) for item in value]
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):  # dict comes first, as it is far quicker to test for.
         return {_text(key): plain(item, parents) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(item, parents) for item in value]
     return _text(value)
 
 

@@ -144,10 +144,10 @@ class SessionManager:
     def _append(self, session: Session, records: list[Json]) -> None:
         with writing(session.path):
             written = append_lines(session.path, b"".join(map(dump_line, records)))
-        # Read it back, in case an earlier write failed halfway and left bytes we have not seen.
-        with session.path.open("rb", buffering=0) as file:
-            file.seek(session.size)
-            session.absorb(file.read())
+        if session.path.stat().st_size == session.size + len(written):
+            session.absorb(written)
+        else:  # An earlier write failed halfway, and left bytes that we have not seen.
+            session.absorb(session.path.read_bytes()[session.size :])
         kinds = [record.get("role", "metadata") for record in records]
         log.log("nanocore.session.saved", file=session.path.name, records=kinds, bytes=len(written))
 
