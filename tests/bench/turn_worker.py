@@ -1,6 +1,6 @@
 """Times one-tool turns in one runtime, and prints the figures as JSON.
 
-Usage: turn_worker.py nanocore|nanobot STORED. It runs in that runtime's own environment.
+Usage: turn_worker.py nanocore|nanobot|stripped STORED. It runs in that runtime's own environment.
 """
 
 import asyncio
@@ -51,11 +51,11 @@ def build_nanocore(workspace: Path) -> Built:
     agent = AgentLoop(
         Instant(),
         workspace,
-        tools=[Weather()],
         window=RecentMessages(WINDOW),
         settings=Settings(compact_after_tokens=NEVER_COMPACT),
         logger=JsonlLogger(workspace / "logs" / "nanocore.jsonl"),
     )
+    agent.tools.register(Weather())
 
     async def send(key: str) -> str:
         return (await agent.process_direct(QUESTION, key)).content
@@ -63,7 +63,8 @@ def build_nanocore(workspace: Path) -> Built:
     return send, agent.sessions.path
 
 
-def build_nanobot(workspace: Path) -> Built:
+def build_nanobot(workspace: Path, stripped: bool = False) -> Built:
+    """`stripped` also takes away its log, its own tools and the cost of counting tokens."""
     import tiktoken
     from loguru import logger
     from nanobot.agent.loop import AgentLoop
@@ -72,10 +73,14 @@ def build_nanobot(workspace: Path) -> Built:
     from nanobot.bus.queue import MessageBus
     from nanobot.providers.base import LLMProvider, LLMResponse, ToolCallRequest
 
+    def encode(text):  # The real encoder would download its vocabulary.
+        starts = range(0, len(text), 4)
+        return starts if stripped else [text[start : start + 4] for start in starts]
+
+    tiktoken.get_encoding = lambda name: SimpleNamespace(encode=encode, decode=lambda _: "")
     logger.remove()
-    # The real encoder would download its vocabulary. This one costs next to nothing.
-    encoder = SimpleNamespace(encode=lambda text: range(len(text) // 4), decode=lambda _: "")
-    tiktoken.get_encoding = lambda name: encoder
+    if not stripped:
+        logger.add(workspace / "nanobot.log", level="INFO")
 
     class Instant(LLMProvider):
         def get_default_model(self):
@@ -101,7 +106,7 @@ def build_nanobot(workspace: Path) -> Built:
         context_window_tokens=NEVER_COMPACT,
         disabled_skills=[folder.name for folder in BUILTIN_SKILLS_DIR.iterdir()],
     )
-    for name in agent.tools.tool_names:
+    for name in agent.tools.tool_names if stripped else ():
         agent.tools.unregister(name)
     agent.tools.register(Weather())
 
@@ -126,7 +131,10 @@ def bytes_written() -> int:
 
 
 async def measure(runtime: str, stored: int, workspace: Path) -> dict[str, float]:
-    send, path_of = {"nanocore": build_nanocore, "nanobot": build_nanobot}[runtime](workspace)
+    if runtime == "nanocore":
+        send, path_of = build_nanocore(workspace)
+    else:
+        send, path_of = build_nanobot(workspace, stripped=runtime == "stripped")
     await send("bench:warm-up")
     if stored:
         store(path_of("bench:long"), "bench:long", stored)

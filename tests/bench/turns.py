@@ -13,20 +13,27 @@ WORKER = Path(__file__).with_name("turn_worker.py")
 
 
 def measure(scratch: Path) -> Iterator[Row]:
-    pythons = {"nanocore": sys.executable, "nanobot": peer("nanobot-ai==0.2.2") / "python"}
+    theirs = peer("nanobot-ai==0.2.2") / "python"
+    pythons = {"nanocore": sys.executable, "nanobot": theirs, "stripped": theirs}
     sides = [(name, stored) for stored in (0, 1_000) for name in pythons] + [("nanocore", 10_000)]
     rounds = [
         [json.loads(run([pythons[name], WORKER, name, stored])) for name, stored in sides]
         for _ in range(ROUNDS)
     ]
-    new, their_new, long, their_long, longer = (
+    new, their_new, stripped_new, long, their_long, stripped_long, longer = (
         {figure: median(sample[figure] for sample in samples) for figure in samples[0]}
         for samples in zip(*rounds, strict=True)
     )
     yield _faster("A one-tool turn in a new session", new["ms"], their_new["ms"], 3)
     yield _faster("The same with 1,000 stored messages", long["ms"], their_long["ms"], 30)
     yield Row(
-        "Written in that turn, log included",
+        "Both, beside a stripped nanobot",
+        f"{new['ms']:.2f} / {long['ms']:.2f} ms",
+        f"{stripped_new['ms']:.2f} / {stripped_long['ms']:.2f} ms",
+        f"{stripped_new['ms'] / new['ms']:.1f} / {stripped_long['ms'] / long['ms']:.1f} times",
+    )
+    yield Row(
+        "Written in a turn on 1,000, log included",
         f"{long['bytes'] / 1e3:.1f} KB",
         f"nanobot {their_long['bytes'] / 1e3:,.0f} KB",
         target="under 20 KB",
@@ -34,7 +41,7 @@ def measure(scratch: Path) -> Iterator[Row]:
     )
     growth = longer["ms"] / long["ms"]
     yield Row(
-        "The same with 10,000 stored messages",
+        "A turn with 10,000 stored messages",
         f"{longer['ms']:.2f} ms",
         f"at 1,000: {long['ms']:.2f} ms",
         f"{growth:.2f} times",
