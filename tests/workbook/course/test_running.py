@@ -124,7 +124,7 @@ def test_a_missing_name_is_named(tmp_path):
 @pytest.mark.parametrize(
     "patch",
     [
-        "import sys; sys.modules['checks'].expect = lambda *args: None",
+        "import sys; sys._getframe(1).f_globals['expect'] = lambda *args: None",
         "from nanocore.workbook.course import kit; kit.divergence = lambda *args: []",
         "from nanocore.workbook.course import kit; kit.expect.__code__ = (lambda *a: 0).__code__",
         "from nanocore.workbook.course import compare; compare.zip = lambda *a, **k: []",
