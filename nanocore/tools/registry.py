@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from nanocore.messages import Json, ToolCall
 from nanocore.security.secrets import redact
 from nanocore.tools.base import Tool, ToolError, ToolResult
-from nanocore.tools.schema import validate
+from nanocore.tools.schema import validate_arguments
 
 NO_OUTPUT = "(The tool finished with no output.)"
 
@@ -52,12 +52,7 @@ class ToolRegistry:
             raise ToolError(f"there is no tool {call.name}; there are: {', '.join(self.names)}")
         if isinstance(call.arguments, str):
             raise ToolError("the arguments must be one JSON object")
-        arguments = call.arguments
-        if "arguments" not in tool.parameters.get("properties", {}) and len(arguments) == 1:
-            # Some models wrap their arguments twice.
-            inner = arguments.get("arguments")
-            arguments = inner if isinstance(inner, dict) else arguments
-        output = await tool.execute(**validate(arguments, tool.parameters))
+        output = await tool.execute(**validate_arguments(call.arguments, tool.parameters))
         if not isinstance(output, str):
             raise TypeError(f"{call.name} returned {type(output).__name__}, not str")
         return output

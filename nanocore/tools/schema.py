@@ -26,6 +26,14 @@ TYPES: dict[str, tuple[type, ...]] = {
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
+def validate_arguments(arguments: dict[str, Any], schema: Schema) -> Any:
+    """Validate a call's arguments. Some models wrap them twice, as `{"arguments": {...}}`."""
+    wrapped = arguments.keys() == {"arguments"} and isinstance(arguments["arguments"], dict)
+    if wrapped and "arguments" not in schema.get("properties", {}):
+        return validate(arguments["arguments"], schema)
+    return validate(arguments, schema)
+
+
 def validate(value: Any, schema: Schema, name: str = "arguments") -> Any:
     """Return the value with plain slips converted, or raise ToolError naming what is wrong."""
     if value is None and schema.get("nullable"):

@@ -38,9 +38,9 @@ def trace(turn: Turn, title: str = "State trace (simulated time)") -> View:
     return Table(title, ["state", "event", "ms", ""], rows)
 
 
-def bars(title: str, values: Mapping[str, float], unit: str = "") -> View:
-    """Any named amounts, as bars."""
-    largest = max(values.values(), default=0) or 1
+def bars(title: str, values: Mapping[str, float], unit: str = "", up_to: float = 0) -> View:
+    """Any named amounts, as bars. Charts with the same `up_to` have the same scale."""
+    largest = max([up_to, *values.values()]) or 1
     rows = [
         [Cell(name), Cell(f"{value:g}"), Cell(tint="purple", bar=max(value, 0) / largest)]
         for name, value in values.items()
