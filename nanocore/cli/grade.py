@@ -54,17 +54,18 @@ def grade(
     from nanocore.workbook.grading import reports
     from nanocore.workbook.grading.assignment import Assignment
     from nanocore.workbook.grading.batch import Batch, dask_workers, local_workers
+    from nanocore.workbook.grading.confinement import keep_private
     from nanocore.workbook.grading.gradebook import Gradebook
     from nanocore.workbook.grading.store import Store
     from nanocore.workbook.grading.students import find_students
 
     book = Workbook.find()
+    keep_private(book.root, submissions, out, hidden, gradebook)
     assignment = Assignment.load(book, only, points, hidden)
     export = Gradebook(gradebook, column) if gradebook else None
-    private = [book.root, submissions, out, *filter(None, [hidden])]
     with (
         find_students(submissions, book, out) as students,
-        dask_workers(dask) if dask else local_workers(jobs, private) as workers,
+        dask_workers(dask) if dask else local_workers(jobs) as workers,
     ):
         _warn(workers.gaps)
         out.mkdir(parents=True, exist_ok=True)
@@ -72,15 +73,23 @@ def grade(
             batch = Batch(assignment, store.seed(seed), store, workers)
             console = Console(stderr=True)
             quiet = not console.is_terminal
-            batch.run(track(students, "Grading", console=console, transient=True, disable=quiet))
+            bar = track(students, "Grading", console=console, transient=True, disable=quiet)
+            try:
+                batch.run(bar)
+            except KeyboardInterrupt:
+                console.print("Stopping. Run the same command again to resume.")
+                raise
             summary = reports.write_grades(batch, out)
-    notes = export.fill(summary.rows, assignment.worth, out / "upload.csv") if export else []
+    upload = out / "upload.csv"
+    notes = export.fill(summary.rows, assignment.worth, upload) if export else []
+    if upload.exists() and not export:
+        notes.append(f"{upload} has the marks of an earlier run. Add --gradebook to renew it.")
     reports.write_class_page(batch, summary, notes, out)
     _summarise(summary.rows, notes)
     _say(f"The seed is {batch.seed}. Runs of the checks that were needed: {batch.runs}.")
     _say(f"Open {out / 'index.html'}. The marks are in {out / 'grades.csv'}.")
     if export:
-        _say(f"The gradebook to upload is {out / 'upload.csv'}.")
+        _say(f"The gradebook to upload is {upload}.")
 
 
 def _say(text: str) -> None:
@@ -115,11 +124,14 @@ def gradescope(
     """Build an autograder to upload to Gradescope."""
     from nanocore.workbook.course.workbook import Workbook
     from nanocore.workbook.grading.assignment import Assignment
+    from nanocore.workbook.grading.confinement import keep_private
     from nanocore.workbook.grading.gradescope import build
     from nanocore.workbook.grading.marks import figure
     from nanocore.workbook.grading.store import new_seed
 
-    assignment = Assignment.load(Workbook.find(), only, points, hidden)
+    book = Workbook.find()
+    keep_private(book.root, file, hidden)
+    assignment = Assignment.load(book, only, points, hidden)
     seed = new_seed() if seed is None else seed
     build(assignment, seed, file)
     _say(f"Wrote {file}, worth {figure(assignment.worth)} points, with the seed {seed}.")

@@ -1,5 +1,6 @@
 import json
 import shlex
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from typer.testing import CliRunner
 
 from nanocore.cli.main import app
 from nanocore.errors import NanocoreError
-from nanocore.workbook.grading.confinement import Kernel
+from nanocore.workbook.grading.batch import Batch
+from nanocore.workbook.grading.confinement import PACKAGE, Kernel
 from tests.workbook.course.toy import RIGHT, write_workbook
 from tests.workbook.grading.classroom import HIDDEN, ONE, write
 
@@ -42,6 +44,35 @@ def test_from_handing_in_to_the_gradebook(tmp_path):
     first = results()
     assert "needed: 0." in nanocore(line).stdout
     assert results() == first
+    assert "upload.csv has the marks of an earlier run" in nanocore("grade class --only 02").stdout
+
+
+def test_an_interruption_says_how_to_go_on(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Batch, "run", interrupt)
+    write(tmp_path, {"class/ada/one.py": RIGHT})
+    done = CliRunner().invoke(app, ["grade", "class"])
+    assert done.exit_code and "again to resume" in done.stderr
+
+
+@pytest.mark.parametrize("place", ["exercises/01_one", PACKAGE, sysconfig.get_path("purelib")])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "grade {}",
+        "grade {} --dask nowhere://",
+        "grade class --out {}",
+        "grade class --hidden {}",
+        "grade class --gradebook {}",
+        "gradescope --hidden {}",
+        "gradescope {}/autograder.zip",
+    ],
+)
+def test_nothing_private_may_lie_where_answers_can_read(line, place):
+    with pytest.raises(NanocoreError, match="students can read"):
+        nanocore(line.format(shlex.quote(f"{place}/private")))
 
 
 def test_a_machine_that_cannot_contain_answers_says_so(tmp_path, monkeypatch):
@@ -58,7 +89,7 @@ def test_a_machine_that_cannot_contain_answers_says_so(tmp_path, monkeypatch):
         ("class --only 01,09", "no exercise '09'"),
         ("class --hidden class", "no hidden checks"),
         ("class --hidden typo", "named after an exercise"),
-        ("class --hidden exercises/01_one", "students can read"),
+        ("class --out class", "a folder of its own"),
         ("class --gradebook class/ada/one.py", "neither a Canvas"),
     ],
 )

@@ -100,8 +100,6 @@ def _question(exercise: Exercise, hidden: Path | None) -> Question:
 
 
 def _hidden_files(book: Workbook, folder: Path) -> dict[Exercise, Path]:
-    if folder.resolve().is_relative_to(book.root / "exercises"):
-        raise NanocoreError(f"Move {folder} out of exercises/, which students can read.")
     found: dict[Exercise, Path] = {}
     for path in sorted(folder.glob("[!.]*.py")):
         try:

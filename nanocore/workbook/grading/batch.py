@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.results import Result
@@ -38,12 +37,12 @@ class Workers:
 
 
 @contextlib.contextmanager
-def local_workers(count: int | None = None, private: Iterable[Path] = ()) -> Iterator[Workers]:
+def local_workers(count: int | None = None) -> Iterator[Workers]:
     usable = getattr(os, "sched_getaffinity", None)
     count = count or (len(usable(0)) if usable else os.cpu_count() or 1)
     executor = ThreadPoolExecutor(count)  # Each thread only waits for a process.
     try:
-        yield Workers(executor, count, Kernel.probe().gaps(private))
+        yield Workers(executor, count, Kernel.probe().gaps())
     finally:
         executor.shutdown(cancel_futures=True)
 

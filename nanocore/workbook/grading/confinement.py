@@ -5,11 +5,11 @@ import os
 import struct
 import sys
 import sysconfig
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import nanocore
+from nanocore.errors import NanocoreError
 from nanocore.workbook.grading import seccomp
 
 PACKAGE = Path(nanocore.__file__).resolve().parent
@@ -41,20 +41,13 @@ class Kernel:
         filters = seccomp.knows_this_machine() and libc.prctl(_PR_GET_SECCOMP, 0, 0, 0, 0) >= 0
         return cls(max(0, libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), 1)), filters)
 
-    def gaps(self, private: Iterable[Path] = ()) -> list[str]:
+    def gaps(self) -> list[str]:
         """What a submission could still do. Each is the end of "A submission can ..."."""
         gaps = []
         if not self.landlock:
             gaps.append("read and change your files, solutions and other students' work included")
-        else:
-            if self.landlock < 3:
-                gaps.append("empty your files, though not read them (Linux 6.2 prevents it)")
-            gaps += [
-                f"read {path}, because it is inside {place}"
-                for path in private
-                for place in readable()
-                if path.resolve().is_relative_to(place)
-            ]
+        elif self.landlock < 3:
+            gaps.append("empty your files, though not read them (Linux 6.2 prevents it)")
         if not self.seccomp:
             gaps.append("use the network, interfere with your programs and leave a process behind")
         return gaps
@@ -99,6 +92,14 @@ def readable() -> set[Path]:
     places += [entry for entry in sys.path if entry.endswith(("-packages", "lib-dynload"))]
     places += [sys.executable, Path(sys.prefix, "pyvenv.cfg"), Path(sys.base_prefix, "lib")]
     return {Path(os.path.realpath(place)) for place in places if os.access(place, os.F_OK)}
+
+
+def keep_private(workbook: Path, *paths: Path | None) -> None:
+    """Refuse any of these that lies where even a confined answer could read it."""
+    for place in (workbook / "exercises", *readable()):
+        for path in filter(None, [workbook, *paths]):
+            if path.resolve().is_relative_to(place.resolve()):
+                raise NanocoreError(f"Keep {path} outside {place}, which students can read.")
 
 
 def _limit_processes() -> None:

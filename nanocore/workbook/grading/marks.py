@@ -67,8 +67,12 @@ class Grade:
     @property
     def reasons(self) -> list[str]:
         """Where points went, in a few words for each exercise."""
-        lost = (mark for mark in self.marks if mark.reason and not mark.concerns)
-        return [*self.concerns, *(f"{mark.number}: {mark.reason}" for mark in lost)]
+        failed = (mark for mark in self.marks if mark.status == "failed" and not mark.concerns)
+        reasons = [*self.concerns, *(f"{mark.number}: {mark.reason}" for mark in failed)]
+        for status, words in (("todo", "Not attempted"), ("missing", "Not handed in")):
+            if numbers := [mark.number for mark in self.marks if mark.status == status]:
+                reasons.append(f"{words}: {', '.join(numbers)}.")
+        return reasons
 
 
 def figure(points: float | None) -> str:
@@ -104,7 +108,7 @@ def from_runs(question: Question, begun: Mark, runs: Sequence[Result | None], te
         status="failed" if failed else "passed",
         points=share * question.worth,
         reason=reason,
-        concerns=(*begun.concerns, *(text.replace("Your", "Their", 1) for text in tampering[:1])),
+        concerns=(*(text.replace("Your", "Their", 1) for text in tampering[:1]), *begun.concerns),
         ending=results[0].ending,
         checks=checks,
     )

@@ -4,7 +4,7 @@ import contextlib
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -39,6 +39,8 @@ class Student:
 @contextlib.contextmanager
 def find_students(source: Path, book: Workbook, out: Path) -> Iterator[list[Student]]:
     """The class, in order of name. Their files can be read until the block ends."""
+    if out.resolve() == source.resolve():
+        raise NanocoreError(f"Give --out a folder of its own: {source} holds the submissions.")
     with contextlib.ExitStack() as held:
         if source.is_dir():
             paths = (path for path in source.iterdir() if path.resolve() != out.resolve())
@@ -52,16 +54,20 @@ def find_students(source: Path, book: Workbook, out: Path) -> Iterator[list[Stud
             students = _group(_tops(_unwrapped(files, book)))
         if not students:
             raise NanocoreError(f"{source} holds no submissions.")
-        if work := [s.name for s in students if not s.id and _is_work(s.name, book)]:
+        if work := _one_persons_work([student.name for student in students], book):
             raise NanocoreError(
-                f"{source} holds {work[0]}, so it looks like one person's work. "
+                f"{source} holds {work}, so it looks like one person's work. "
                 "Give a folder that holds a folder or a zip for each student."
             )
         yield students
 
 
-def _is_work(name: str, book: Workbook) -> bool:
-    return name == "exercises" or any(name in (e.id, e.file.name) for e in book.exercises)
+def _one_persons_work(names: Collection[str], book: Workbook) -> str | None:
+    """The name that shows these are no class. A stray answer among students does not."""
+    if "exercises" in names:
+        return "exercises"
+    work = [name for e in book.exercises for name in (e.id, e.file.name) if name in names]
+    return work[0] if work and 2 * len(work) >= len(names) else None
 
 
 def _unwrapped(files: list[File], book: Workbook) -> list[File]:
@@ -70,7 +76,7 @@ def _unwrapped(files: list[File], book: Workbook) -> list[File]:
     inner = {name for file in files for name in file.parts[1:2] if name}
     if len(outer) > 1 or len(inner) < 2 or _MOODLE.fullmatch(min(outer)):
         return files
-    if any(_is_work(name, book) for name in inner):
+    if _one_persons_work(inner, book):
         return files
     return [replace(file, parts=file.parts[1:]) for file in files if any(file.parts[1:])]
 

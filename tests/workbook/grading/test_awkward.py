@@ -24,7 +24,7 @@ ROWS = {
     "syntax": ("def clamp(:", 0, "SyntaxError"),
     "debug": (RIGHT.replace("    return", "    print(value)\n    return"), 3, ""),
     "equal": (EQUALS_EVERYTHING, 0, "2 of 2 checks did not pass"),
-    "patch": (PATCH + RIGHT, 0, "changed the checks"),
+    "patch": (f"import _pytest\n{PATCH}{RIGHT}", 0, "changed the checks"),
     "bom": (codecs.BOM_UTF8 + RIGHT.encode(), 3, ""),
     "utf16": (RIGHT.encode("utf-16"), 0, "UTF-16"),
 } | ({"hog": (HOG, 0, "memory")} if sys.platform == "linux" else {})
@@ -97,4 +97,4 @@ def test_what_could_not_be_graded_is_told_apart_from_zero(grades):
     assert (grades["damaged"].status, grades["damaged"].total) == ("not graded", None)
     assert grades["damaged"].reasons == ["damaged.zip is damaged, or is not a zip."]
     assert (grades["idle"].status, grades["idle"].total) == ("graded", 0)
-    assert grades["idle"].reasons == ["01: Not attempted.", "02: two.py was not handed in."]
+    assert grades["idle"].reasons == ["Not attempted: 01.", "Not handed in: 02."]

@@ -208,4 +208,3 @@ def test_what_cannot_be_contained_is_put_into_words():
     files, network = Kernel(0, seccomp=False).gaps()
     assert "solutions" in files and "network" in network
     assert "empty your files" in Kernel(2, seccomp=True).gaps()[0]
-    assert f"inside {PACKAGE}" in Kernel(6, seccomp=True).gaps([PACKAGE / "class"])[0]

@@ -159,7 +159,22 @@ def test_the_likelier_of_two_files_is_taken_and_the_other_is_named(room):
     assert (two.source, two.rivals, two.passed_over) == (b"b", (), ())
 
 
-@pytest.mark.parametrize(("files", "words"), [({}, "no submissions"), ({ONE: "a"}, "one person")])
+def test_a_stray_answer_gets_a_row_and_stops_nobody(read):
+    assert read({"ada.zip": WORK, "bo.zip": WORK, "one.py": "c"}) == {
+        ("ada", "", False): BOTH,
+        ("bo", "", False): BOTH,
+        ("one.py", "", False): {"01": b"c"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({}, "no submissions"),
+        ({ONE: "a", "docs/a.md": "", "Makefile": ""}, "one person"),
+        ({"one.py": "a", "report.pdf": ""}, "one person"),
+    ],
+)
 def test_what_is_not_a_class_is_refused(room, files, words):
     with pytest.raises(NanocoreError, match=words):
         answers(room, files)
