@@ -7,7 +7,7 @@ from nanocore.log import JsonlLogger
 from nanocore.messages import AssistantMessage, ToolCall, UserMessage
 from nanocore.security.secrets import keep_secret
 from nanocore.workbook import lab
-from nanocore.workbook.course.kit import cases, expect, forbid, points, situation
+from nanocore.workbook.course.kit import Slips, cases, expect, forbid, points, situation
 
 RUNTIME = ("nanocore.agent", "nanocore.session", "nanocore.pairing", "nanocore.workbook.lab")
 NAMES = ["search", "mail", "weather", "translate", "clock", "pay", "lint", "print", "scan", "zip"]
@@ -100,16 +100,15 @@ def test_tool_runs_are_predicted(answer, rng, case):
 def test_iterations_are_logged(answer, rng, case):
     """IterationLog has a row for each iteration, with its calls and those that failed."""
     describe(case, "Tools that work return text such as 'Error count: 0'. ")
-    hook = answer.IterationLog()
-    evidence = lab.run(scenario_of(case, rng), hooks=[hook])
+    hook, slips = answer.IterationLog(), Slips()
+    evidence = lab.run(scenario_of(case, rng), hooks=[hook], logger=slips)
+    slips.raise_first()
     failed = {e.scope("nanocore.tool.call_id") for e in evidence.log if e.fields.get("ok") is False}
     ids = [[call.id for call in reply.tool_calls] for reply in evidence.turns[0].responses]
     rows = [
         {"iteration": number, "calls": calls, "failed": [id for id in calls if id in failed]}
         for number, calls in enumerate(ids)
     ]
-    if failures := [e.fields["message"] for e in evidence.log if e.event == "nanocore.hook.failed"]:
-        describe(case, f"{failures[0]}. ")
     expect(hook.rows, rows, "the rows")
 
 

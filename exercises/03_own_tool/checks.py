@@ -11,6 +11,7 @@ STUFFS = ["Brass", "iron", "oak", "Steel", "copper", "Nylon", "ash", "Zinc", "pi
 FINISHES = ["black", "bright", "dull", "heavy", "light", "long", "short", "thin"]
 SMALL = {"Steel Hinge": 12, "oak peg": 30, "iron hinge": 0, "Brass hinge": 4}
 ARGUMENTS = {"find_items": ("text", "page"), "take_item": ("name", "count")}
+CLASSES = {"find_items": "FindItems", "take_item": "TakeItem"}
 
 
 def any_stock(rng, **sizes):
@@ -42,12 +43,18 @@ class Watched(Tool):
 class Storeroom:
     def __init__(self, answer, stock, about=""):
         self.stock, self.about = dict(stock), about or f"The stock is {stock}."
+        self.answer = answer
         situation(self.about)
         self.tools = [Watched(answer.FindItems(self.stock)), Watched(answer.TakeItem(self.stock))]
         expect([tool.name for tool in self.tools], list(ARGUMENTS), "the names of the tools")
 
+    def point_at(self, tool):
+        """A failure points at what the check last asked the answer for."""
+        getattr(self.answer, CLASSES[tool])
+
     def call(self, tool, arguments):
         """Have the model make one call in a real turn, and return the log's fields for it."""
+        self.point_at(tool)
         asked = f"{self.about}\nThe model calls {tool} with {json.dumps(arguments)}."
         situation(asked)
         script = [lab.Reply(tool_calls=[ToolCall("c1", tool, arguments)]), "Done."]
@@ -86,7 +93,9 @@ def lines_for(stock, text):
 @points(1)
 def test_the_tools_are_described(answer):
     """Each tool and each argument has a description, and the schema gives types and `required`."""
-    for tool in Storeroom(answer, SMALL).tools:
+    room = Storeroom(answer, SMALL)
+    for tool in room.tools:
+        room.point_at(tool.name)
         situation(f"The model reads the definition of {tool.name}.")
         require(
             type(tool.description) is str and tool.description.strip(), "It has no description."

@@ -2,7 +2,7 @@ from nanocore.bus.events import InboundMessage
 from nanocore.bus.runtime_events import TurnRunStatusChanged
 from nanocore.messages import ToolCall
 from nanocore.workbook import lab
-from nanocore.workbook.course.kit import cases, expect, forbid, points, require, situation
+from nanocore.workbook.course.kit import Slips, cases, expect, forbid, points, require, situation
 
 RUNTIME = ("nanocore.agent", "nanocore.session", "nanocore.workbook.lab")
 STATES = ["COMPACT", "COMMAND", "BUILD", "RUN", "SAVE", "RESPOND"]
@@ -88,7 +88,7 @@ def test_one_session_is_watched(answer, rng):
         f"The model is switched, and a goal of {mine} is announced as completed."
     )
     situation(story)
-    lists, everything = [], []
+    lists, everything, slips = [], [], Slips()
 
     def setup(agent):
         agent.runtime_events.subscribe(everything.append)
@@ -100,9 +100,8 @@ def test_one_session_is_watched(answer, rng):
     steps += [lab.SwitchModel("model-b")]
     steps += [lab.Do(lambda agent: agent.publisher.goal_changed(mine, "completed", "Tidy up."))]
     rng.shuffle(steps)
-    evidence = lab.run(lab.Scenario(model=["Done."] * 4, steps=steps), setup=setup)
-    for entry in evidence.log:
-        require(entry.event != "nanocore.subscriber.failed", entry.fields.get("message"))
+    lab.run(lab.Scenario(model=["Done."] * 4, steps=steps), setup=setup, logger=slips)
+    slips.raise_first()
     events = [event for event in everything if vars(event).get("session_key") == mine]
     expect(lists[0], written(events), "the list")
 

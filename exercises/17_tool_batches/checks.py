@@ -8,7 +8,7 @@ from nanocore.messages import ToolCall
 from nanocore.tools.base import Tool
 from nanocore.tools.registry import ToolRegistry
 from nanocore.workbook import lab
-from nanocore.workbook.course.kit import cases, expect, forbid, points, require, situation
+from nanocore.workbook.course.kit import Slips, cases, expect, forbid, points, require, situation
 
 RUNTIME = ("nanocore.agent", "nanocore.session", "nanocore.tools", "nanocore.workbook.lab")
 KEY = "lab:a"
@@ -183,11 +183,10 @@ def any_chats(rng):
 def test_batches_are_observed(answer, rng, case):
     """BatchLog gathers the batches of each session, while sessions overlap."""
     describe_chats(case)
-    hook = answer.BatchLog()
+    hook, slips = answer.BatchLog(), Slips()
     names = {kind: f"tool_{rng.getrandbits(32):08x}" for kind in PLAIN_NAMES}
-    evidence = run(case, 130, names=names, hooks=[hook])
-    for entry in evidence.log:
-        require(entry.event != "nanocore.hook.failed", f"{entry.fields.get('message')}")
+    run(case, 130, names=names, hooks=[hook], logger=slips)
+    slips.raise_first()
     batches = {key: [b for calls in case[key] for b in batches_of(calls)] for key in case}
     expect(hook.batches, batches, "the batches")
 

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from nanocore.workbook.course.job import Job
+from nanocore.workbook.course.running import run
 from nanocore.workbook.course.verify import verify
 from nanocore.workbook.course.workbook import Workbook
 
@@ -13,3 +15,21 @@ def test_exercise_passes_right_answers_and_rejects_wrong_ones(name):
     book = Workbook.find(ROOT)
     problems = verify(book, book.exercise(name), seeds=1)
     assert not problems, "\n".join(problems)
+
+
+@pytest.mark.parametrize(
+    ("number", "right", "slip", "words", "code"),
+    [
+        ("02", "context.iteration", "context.iter", "raised AttributeError", "context.iter,"),
+        ("02", "async def after_", "def after_", "`async def`", "class IterationLog"),
+        ("03", ", key=str.lower", "", "In the lines", "class FindItems"),
+        ("05", "seen.append(event.s", "sene.append(event.s", "raised NameError", "sene.append"),
+        ("17", "append(call.id)", "append(call.di)", "raised AttributeError", "call.di"),
+    ],
+)
+def test_a_slip_is_named_and_placed(number, right, slip, words, code):
+    book = Workbook.find(ROOT)
+    exercise = book.exercise(number)
+    source = book.solution(exercise).read_text(encoding="utf-8").replace(right, slip)
+    failure = run(Job(exercise, source.encode())).first_failed.failure
+    assert words in failure.message and code in failure.code

@@ -51,6 +51,8 @@ def _wording(error: BaseException, answer: Answer, *, in_answer: bool) -> str:
             return "Your code ran out of memory. Does something grow without end?"
         case AttributeError() if str(error).startswith(f"module '{answer.name}' has no"):
             return f"Your file does not define `{error.name}`. Was it renamed or removed?"
+        case TypeError() if not in_answer and "await" in str(error):
+            return f"A function of yours is awaited, so it must be an `async def`. {summary}"
         case AssertionError() if str(error):
             return str(error)
         case _ if type(error).__name__ == "Failed":  # From pytest.fail and pytest.raises.

@@ -4,19 +4,21 @@ The fixtures `answer`, `rng`, `case` and `tmp_path` need no import.
 """
 
 import random
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import pytest
 
+from nanocore.log import Entry
 from nanocore.workbook.course.answer import CheckFailed
 from nanocore.workbook.course.attempt import current
 from nanocore.workbook.course.compare import divergence, not_plain
 from nanocore.workbook.course.guard import forbid
 from nanocore.workbook.course.suite import Suite
 
-__all__ = ["Suite", "cases", "expect", "forbid", "points", "require", "situation"]
+__all__ = ["Slips", "Suite", "cases", "expect", "forbid", "points", "require", "situation"]
 
 F = TypeVar("F", bound=Callable[..., None])
 
@@ -76,3 +78,24 @@ def require(condition: object, message: str) -> None:
     """Fail the check with this message unless the condition holds."""
     if not condition:
         raise CheckFailed(message)
+
+
+class Slips:
+    """A log destination that keeps what a hook or a subscriber raised, which the runtime drops."""
+
+    def __init__(self) -> None:
+        self._errors: list[BaseException] = []
+
+    def log_entry(self, entry: Entry) -> None:
+        # The runtime writes these two from inside its `except`.
+        dropped = entry.event in ("nanocore.hook.failed", "nanocore.subscriber.failed")
+        if dropped and (error := sys.exception()):
+            self._errors.append(error)
+
+    def close(self) -> None:
+        """There is nothing to let go of."""
+
+    def raise_first(self) -> None:
+        """Fail the check with the first, if there was any, at the line that raised it."""
+        if self._errors:
+            raise self._errors[0]
