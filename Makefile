@@ -17,8 +17,11 @@ setup: .venv/ready
 	@$(BIN)/python -m compileall -q nanocore
 	@touch $@
 
-check watch hint reset solution verify: setup
+check watch hint verify: setup
 	@$(BIN)/nanocore $@ $(EX) $(ARGS)
+
+reset solution: setup
+	@$(BIN)/nanocore $@ $(or $(EX),$(error Name the exercise, as in: make $@ EX=01)) $(ARGS)
 
 submit lab: setup
 	@$(BIN)/nanocore $@ $(ARGS)
@@ -30,7 +33,7 @@ grade: setup
 	@$(BIN)/nanocore grade "$(SUBMISSIONS)" --out "$(OUT)" $(ARGS)
 
 smoke: setup
-	@$(BIN)/nanocore agent --config $(CONFIG) --session smoke -m "Reply with OK only."
+	@$(BIN)/nanocore agent --real --config "$(CONFIG)" --session smoke -m "Reply with OK only." $(ARGS)
 
 test: setup
 	$(BIN)/python -m pytest tests lessons --nbval --nbval-current-env -n auto --dist loadfile -q $(ARGS)

@@ -26,6 +26,7 @@ MessageOption = Annotated[
     str | None, typer.Option("--message", "-m", metavar="TEXT", help="Send this, and exit.")
 ]
 SessionOption = Annotated[str, typer.Option(metavar="KEY", help="The conversation to go on with.")]
+RealOption = Annotated[bool, typer.Option("--real", help="Fail rather than let the fake answer.")]
 
 
 @app.command("agent")
@@ -35,11 +36,12 @@ def agent_command(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     config: ConfigOption = None,
     logs: LogsOption = False,
+    real: RealOption = False,
 ) -> None:
     """Send the agent one message, or chat with it."""
     import asyncio
 
-    with open_agent(workspace, config, logs) as agent, asyncio.Runner() as event_loop:
+    with open_agent(workspace, config, logs, real=real) as agent, asyncio.Runner() as event_loop:
         try:
             if message is None:
                 chat(lambda line: event_loop.run(take_turn(agent, line, session)))

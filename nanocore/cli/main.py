@@ -27,4 +27,10 @@ def main() -> None:
     try:
         app(prog_name="nanocore")
     except (NanocoreError, OSError) as error:
-        sys.exit(f"nanocore: {printable(redact(str(error)))}")
+        sys.exit(f"nanocore: {printable(redact(_wording(error)))}")
+
+
+def _wording(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)

@@ -153,3 +153,18 @@ def test_ctrl_c_ends_one_turn_and_keeps_the_question(real, respx_mock, tmp_path,
     assert real("-m", "Hi").exit == 130
     assert records(tmp_path, "sessions/*.jsonl")[-1]["content"] == "Hi"
     assert records(tmp_path, "logs/nanocore.jsonl")[-1]["event"] == "nanocore.runtime.stopped"
+
+
+def test_a_config_without_a_provider_is_named_and_real_refuses_the_fake(agent, tmp_path):
+    (path := tmp_path / "config.json").write_text("{}", encoding="utf-8")
+    ask = ("-m", "Reply with OK only.")
+    assert f"{path} names no provider" in agent("--config", str(path), *ask).err
+    refused = agent("--real", "--config", str(path), *ask)
+    assert f"{path} names no provider" in refused.exit and not refused.out
+    assert "no --config" in agent("--real", *ask).exit
+
+
+def test_a_path_that_cannot_be_used_is_named_in_plain_words(agent, tmp_path):
+    (tmp_path / "w").touch()
+    line = agent("-m", "Hello.").exit
+    assert line.startswith(f"nanocore: {tmp_path / 'w'}") and "Errno" not in line

@@ -13,6 +13,9 @@ _README = """\
 Work through the notebooks in `lessons/` in order. Each ends with its exercises. In an exercise's
 folder, read `README.md` and edit the one file that is named after the folder.
 
+Run every command from this folder, with the environment that has nanocore active. For one in
+`.venv`, that takes `source .venv/bin/activate`, or `.venv\\Scripts\\activate` on Windows.
+
 | Command | Does |
 |---|---|
 | `nanocore lab` | Opens the lessons in JupyterLab (it needs nanocore's `lab` extra) |
@@ -31,14 +34,25 @@ NANOCORE ?= nanocore
 
 .PHONY: check watch hint reset solution submit lab
 
-check watch hint reset solution:
+check watch hint:
 \t@$(NANOCORE) $@ $(EX) $(ARGS)
+
+reset solution:
+\t@$(NANOCORE) $@ $(or $(EX),$(error Name the exercise, as in: make $@ EX=01)) $(ARGS)
 
 submit lab:
 \t@$(NANOCORE) $@ $(ARGS)
 """
 
-_GITIGNORE = ".ipynb_checkpoints/\n.nanocore/\n.venv/\n__pycache__/\n/submission.zip\n"
+_GITIGNORE = """\
+.ipynb_checkpoints/
+.nanocore/
+.venv/
+__pycache__/
+/config.json
+/demo/
+/submission.zip
+"""
 
 
 def original() -> Path:
