@@ -30,7 +30,7 @@ lessons: setup
 	@$(BIN)/nanocore rerun $(ARGS)
 
 grade: setup
-	@$(BIN)/nanocore grade "$(SUBMISSIONS)" --out "$(OUT)" $(ARGS)
+	@$(BIN)/nanocore grade "$(or $(SUBMISSIONS),$(error Name the work, as in: make grade SUBMISSIONS=submissions))" --out "$(OUT)" $(ARGS)
 
 smoke: setup
 	@$(BIN)/nanocore agent --real --config "$(CONFIG)" --session smoke -m "Reply with OK only." $(ARGS)

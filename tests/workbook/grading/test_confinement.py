@@ -129,6 +129,7 @@ def test_another_process_cannot_be_signalled_read_or_limited(room, bystander, la
 
 
 @confined
+@pytest.mark.skipif(not hasattr(os, "pidfd_open"), reason="this Python cannot wait for a stranger")
 def test_a_process_that_starts_its_own_session_does_not_outlive_the_check(room):
     source = """
 import os, time
