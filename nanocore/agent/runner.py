@@ -112,8 +112,10 @@ class AgentRunner:
 
     def _add_reply(self, run: Run, response: LLMResponse) -> AssistantMessage:
         """Add the model's message, joined to any cut-off pieces that came before it."""
-        message = replace(response, content="".join([*run.pieces, response.content])).message
-        run.pieces.clear()
+        if run.pieces:
+            response = replace(response, content="".join([*run.pieces, response.content]))
+            run.pieces.clear()
+        message = response.message
         run.add(message)
         return message
 

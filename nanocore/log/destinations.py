@@ -4,7 +4,9 @@ import threading
 from collections import deque
 from pathlib import Path
 
-from nanocore.jsonl import append_lines, dump_line
+from pydantic_core import to_json
+
+from nanocore.jsonl import append_lines
 from nanocore.log.entry import Entry, Logger, deliver, report_failure
 
 
@@ -18,7 +20,8 @@ class JsonlLogger:
         self._file = self.path.open("ab", buffering=0)
 
     def log_entry(self, entry: Entry) -> None:
-        self._file.write(dump_line(entry.to_dict()))
+        # A turn logs dozens of entries, and this encoder is several times quicker than `json`.
+        self._file.write(to_json(entry.to_dict(), fallback=str) + b"\n")
 
     def close(self) -> None:
         self._file.close()

@@ -36,7 +36,7 @@ def with_logger(logger: Logger, clock: Clock = SYSTEM_CLOCK) -> Iterator[None]:
 @contextmanager
 def with_context(name: str, value: object) -> Iterator[None]:
     """Add the scope `name=value` to this block's entries."""
-    token = _scopes.set((*_scopes.get(), redact(f"{name}={value}")))
+    token = _scopes.set((*_scopes.get(), _text(f"{name}={value}")))
     try:
         yield
     finally:
@@ -75,7 +75,7 @@ def error(event: str, message: str, /, **fields: Any) -> None:
 def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
     """Copy a value as plain data with no secrets, so the caller's later changes do not show."""
     if isinstance(value, str):
-        return redact(value)
+        return redact(value) if value.isascii() else _text(value)
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, float):
@@ -92,6 +92,8 @@ def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
 
 def _text(value: object) -> str:
     try:
-        return redact(str(value))
+        text = redact(str(value))
     except Exception:  # Describing a thing must not fail the code that is being described.
         return f"[unprintable {type(value).__name__}]"
+    # Half an emoji has no UTF-8 form, and would trip up any destination that writes it.
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()

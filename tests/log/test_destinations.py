@@ -25,9 +25,17 @@ def test_a_line_has_exactly_four_keys_and_is_on_disk_at_once(tmp_path):
     with closing(JsonlLogger(path)) as file, log.with_logger(file, clock), log.with_context("a", 1):
         log.log("app.said", text="é\n")
         assert path.read_text(encoding="utf-8") == (
-            '{"time": "1970-01-02T00:00:00.250000Z", "event": "app.said", '
-            '"fields": {"text": "é\\n"}, "context": ["a=1"]}\n'
+            '{"time":"1970-01-02T00:00:00.250000Z","event":"app.said",'
+            '"fields":{"text":"é\\n"},"context":["a=1"]}\n'
         )
+
+
+def test_half_an_emoji_is_spelt_out_in_a_name_a_value_or_a_scope(tmp_path):
+    file = JsonlLogger(tmp_path / "log")
+    with closing(file), log.with_logger(file), log.with_context("a", "\ud83d"):
+        log.log_fields("app.said", {"\ud83d": ["é\ud83d"]})
+    line = json.loads(file.path.read_bytes())
+    assert (line["fields"], line["context"]) == ({"\\ud83d": ["é\\ud83d"]}, ["a=\\ud83d"])
 
 
 def test_writers_append_and_a_line_left_open_by_a_crash_costs_only_itself(tmp_path):
