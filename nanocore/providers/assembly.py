@@ -8,7 +8,7 @@ from nanocore.providers.base import Delta, LLMResponse, ProviderError, Usage
 from nanocore.providers.failures import CHECK_ADDRESS, TRY_LATER, quote, refusal
 from nanocore.providers.fragments import Fragment, MergeFragments
 from nanocore.providers.wire import decode, mend, pick
-from nanocore.security.secrets import redact
+from nanocore.security.secrets import StreamRedactor, redact
 
 # Finish reasons by which a server says that it gave up.
 GAVE_UP = ("insufficient_system_resource", "aborted", "abort", "error")
@@ -17,10 +17,10 @@ GAVE_UP = ("insufficient_system_resource", "aborted", "abort", "error")
 class Assembly:
     """One reply in the making. Each method returns the deltas that can be shown now."""
 
-    def __init__(self, api_key: str, merge: MergeFragments) -> None:
+    def __init__(self, merge: MergeFragments) -> None:
         self.done = False  # The server has said that nothing more will come.
         self._merge = merge
-        self._text, self._reasoning = _Text("text", api_key), _Text("reasoning", api_key)
+        self._text, self._reasoning = _Text("text"), _Text("reasoning")
         self._calls: list[ToolCall] = []
         self._fragments: list[Fragment] = []
         self._finish_reason = ""
@@ -76,27 +76,23 @@ class Assembly:
 class _Text:
     """Text that comes in pieces. A piece's end waits if it may be half a key or half an emoji."""
 
-    def __init__(self, kind: Literal["text", "reasoning"], api_key: str) -> None:
+    def __init__(self, kind: Literal["text", "reasoning"]) -> None:
         self._kind = kind
-        self._key_starts = tuple(api_key[:length] for length in range(len(api_key) - 1, 0, -1))
+        self._redactor = StreamRedactor()
         self._released: list[str] = []
-        self._held = ""
+        self._half_emoji = ""
 
     @property
     def whole(self) -> str:
         return "".join(self._released)
 
     def add(self, piece: str) -> list[Delta]:
-        text = redact(self._held + piece)
-        if "\ud800" <= text[-1:] <= "\udbff":
-            self._held = text[-1]
-        else:
-            self._held = next(filter(text.endswith, self._key_starts), "")
-        return self._release(text.removesuffix(self._held))
+        text = self._half_emoji + piece
+        self._half_emoji = text[-1] if "\ud800" <= text[-1:] <= "\udbff" else ""
+        return self._release(self._redactor.feed(text.removesuffix(self._half_emoji)))
 
     def flush(self) -> list[Delta]:
-        text, self._held = self._held, ""
-        return self._release(text)
+        return self._release(self._redactor.finish() + self._half_emoji)
 
     def _release(self, text: str) -> list[Delta]:
         self._released.append(text := mend(text))

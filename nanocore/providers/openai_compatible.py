@@ -71,7 +71,7 @@ class OpenAICompatibleProvider:
             raise ProviderError(report) from None  # httpx's error holds the request's headers.
 
     async def _read(self, response: httpx.Response, on_delta: OnDelta | None) -> LLMResponse:
-        assembly = Assembly(self._api_key, self._merge_fragments)
+        assembly = Assembly(self._merge_fragments)
 
         async def show(deltas: Iterable[Delta]) -> None:
             for delta in deltas:
