@@ -1,5 +1,6 @@
 """JSON Lines, the format of sessions, checkpoints and logs: one object a line, only appended."""
 
+import codecs
 import json
 import os
 from collections.abc import Mapping
@@ -7,6 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from nanocore.security.secrets import redact
+
+# How a file begins if it was saved as UTF-16 or UTF-32, with or without a byte order mark.
+WIDE_TEXT = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE, b"{\0", b"\0{")
 
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str).encode
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
-from nanocore.jsonl import load_line
+from nanocore.jsonl import WIDE_TEXT, load_line
 from nanocore.messages import Json, Message, from_dict
 
 FORMAT_VERSION = 1
@@ -45,7 +45,7 @@ Record = MetadataRecord | MessageRecord | DamagedLine
 
 def read_records(data: bytes, path: Path, first_line: int = 1) -> list[Record]:
     """Read line by line, so that damage costs only the line it is in."""
-    if first_line == 1 and _is_wide_text(data):
+    if first_line == 1 and data.startswith(WIDE_TEXT):
         raise SessionError(f"{path} is UTF-16 or UTF-32 text. Save it as UTF-8.")
     records: list[Record] = []
     for number, line in enumerate(data.splitlines(), start=first_line):
@@ -85,8 +85,3 @@ def _record(line: int, data: Json, path: Path) -> Record:
         case {"key": str(key), "metadata": dict(metadata), "last_consolidated": int(n)} as found:
             return MetadataRecord(line, key, str(found["created_at"]), metadata, max(n, 0))
     raise ValueError("metadata of the wrong shape")
-
-
-def _is_wide_text(data: bytes) -> bool:
-    marks = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE, b"{\0", b"\0{")
-    return data.startswith(marks)

@@ -7,13 +7,12 @@ from io import BufferedReader
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
-from nanocore.jsonl import load_line
+from nanocore.jsonl import WIDE_TEXT, load_line
 from nanocore.log.entry import LOG_FORMAT, Entry
 from nanocore.messages import Json
 
 MAX_LINE_BYTES = 32 * 2**20
 LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-WIDE_TEXT = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE, b"{\0", b"\0{")
 
 
 class LogError(NanocoreError):

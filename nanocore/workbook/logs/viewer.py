@@ -19,6 +19,7 @@ from socketserver import ThreadingTCPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
+from nanocore.channels.access import is_local
 from nanocore.log import ViewLogger
 from nanocore.messages import Json
 from nanocore.workbook.logs.follow import CAPACITY, FileFollower, Filter, MemoryFollower, Window
@@ -27,7 +28,6 @@ from nanocore.workbook.logs.text import entry_record
 
 PAGE_ENTRIES = 2_000
 TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
-OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
 STATIC = {
     "": ("viewer.html", "text/html"),
     "viewer.css": ("viewer.css", "text/css"),
@@ -130,8 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
         token, slash, name = path.removeprefix("/").partition("/")
-        if not OWN_HOST.fullmatch(self.headers.get("Host", "")):
-            # A web page can point a name of its own at 127.0.0.1, but cannot hide that name.
+        if not is_local([self.headers.get("Host", "")], origins=[]):
             self._send(HTTPStatus.FORBIDDEN, "The viewer answers only to 127.0.0.1 and localhost.")
         elif not (slash and secrets.compare_digest(token.encode(), self._token.encode())):
             self._send(HTTPStatus.NOT_FOUND, "Open the whole address that the viewer printed.")
