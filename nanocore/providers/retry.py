@@ -26,8 +26,8 @@ OnRetry = Callable[[float, ProviderError], Awaitable[None]]
 
 
 def is_transient(error: ProviderError) -> bool:
-    """Could the same request succeed later? The status and code decide, never the wording."""
-    if error.code in HOPELESS_CODES:
+    """Could the same request succeed later? The status and the kind of failure decide."""
+    if error.code in HOPELESS_CODES or error.is_overflow:
         return False
     return error.status is None or error.status in (408, 409, 429) or error.status >= 500
 
