@@ -12,7 +12,7 @@ from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
-    from nanocore.workbook.course.report import Line, Report
+    from nanocore.workbook.course.learning.report import Line, Report
 
 app = typer.Typer()
 
@@ -40,7 +40,7 @@ def _say(text: str) -> None:
 
 
 def _report(folder: Path | None = None) -> "Report":
-    from nanocore.workbook.course.report import Report, under_make
+    from nanocore.workbook.course.learning.report import Report, under_make
     from nanocore.workbook.course.workbook import Workbook
 
     return Report(Workbook.find(), under_make(), folder)
@@ -60,7 +60,7 @@ def check(
     pdb: Annotated[bool, typer.Option("--pdb", help="Step through your code.")] = False,
 ) -> None:
     """Check one exercise, or show your progress and what to do next."""
-    from nanocore.workbook.course.checking import check_all, check_one, current
+    from nanocore.workbook.course.learning.progress import check_all, check_one, current
 
     if (only or pdb) and not exercise:
         raise NanocoreError("--only and --pdb need an exercise, as in `nanocore check 01 --pdb`.")
@@ -93,8 +93,8 @@ def watch(
     """Check an exercise each time you save it."""
     from rich.console import Console
 
-    from nanocore.workbook.course.checking import check_all, check_one, current
-    from nanocore.workbook.course.watching import saves
+    from nanocore.workbook.course.learning.progress import check_all, check_one, current
+    from nanocore.workbook.course.learning.watching import saves
 
     report = _report()
     book = report.book
@@ -116,8 +116,8 @@ def watch(
 @app.command()
 def hint(exercise: MaybeNamed = None) -> None:
     """Show the next hint, by default for the exercise that you are on."""
-    from nanocore.workbook.course.checking import check_all, current
-    from nanocore.workbook.course.learner import reveal_hint
+    from nanocore.workbook.course.learning.learner import reveal_hint
+    from nanocore.workbook.course.learning.progress import check_all, current
 
     report = _report()
     if not exercise:
@@ -137,7 +137,7 @@ def hint(exercise: MaybeNamed = None) -> None:
 @app.command()
 def reset(exercise: Named) -> None:
     """Start an exercise again. Your work is kept as a backup."""
-    from nanocore.workbook.course import learner
+    from nanocore.workbook.course.learning import learner
 
     book = _report().book
     chosen = book.exercise(exercise)
@@ -159,7 +159,7 @@ def submit(
     file: Annotated[Path, typer.Argument(help="The zip to write.")] = Path("submission.zip"),
 ) -> None:
     """Make the zip of your answers to hand in."""
-    from nanocore.workbook.course import learner
+    from nanocore.workbook.course.learning import learner
 
     book = _report().book
     attempted = learner.submit(book, file)
@@ -170,7 +170,7 @@ def submit(
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")]) -> None:
     """Write a learner's copy of the workbook, with no solutions."""
-    from nanocore.workbook.course.handout import original, write_copy
+    from nanocore.workbook.course.authoring.handout import original, write_copy
 
     write_copy(folder, original())
     _say(f"Wrote a workbook in {folder}. Go there and run `nanocore check`.")
@@ -182,7 +182,7 @@ def verify(
     seeds: Annotated[int, typer.Option(min=0, help="Further seeds for the right answers.")] = 2,
 ) -> None:
     """For authors: prove that an exercise passes right answers and rejects wrong ones."""
-    from nanocore.workbook.course import verify as proof
+    from nanocore.workbook.course.authoring import verify as proof
 
     book = _report().book
     sound = True

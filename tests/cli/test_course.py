@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from nanocore.cli.course import app
 from nanocore.errors import NanocoreError
-from nanocore.workbook.course import handout
+from nanocore.workbook.course.authoring import handout
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT, write_workbook
 
 ONE = Path("exercises/01_one/one.py")

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from nanocore.workbook.course.job import Job
-from nanocore.workbook.course.running import run
-from nanocore.workbook.course.verify import verify
+from nanocore.workbook.course.authoring.verify import verify
+from nanocore.workbook.course.checking.job import Job
+from nanocore.workbook.course.checking.process import run
 from nanocore.workbook.course.workbook import Workbook
 
 ROOT = Path(__file__).parents[2]

@@ -1,5 +1,5 @@
-"""The exercise harness. Authors start at `kit`; a grader starts at `running`."""
+"""The exercise harness. Authors start at `kit`; a grader starts at `checking.process`."""
 
-from nanocore.workbook.course.notebook import check
+from nanocore.workbook.course.learning.notebook import check
 
 __all__ = ["check"]

@@ -10,6 +10,7 @@ from typing import Any
 from nanocore.errors import NanocoreError
 
 KINDS = ("trace", "build", "diagnose", "test")
+MAX_SOURCE_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)

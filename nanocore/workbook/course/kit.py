@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import pytest
 
 from nanocore.log import Entry
-from nanocore.workbook.course.answer import CheckFailed
-from nanocore.workbook.course.attempt import current
-from nanocore.workbook.course.compare import divergence, not_plain
-from nanocore.workbook.course.guard import forbid
-from nanocore.workbook.course.suite import Suite
+from nanocore.workbook.course.judging.answer_file import CheckFailed
+from nanocore.workbook.course.judging.attempt import current
+from nanocore.workbook.course.judging.compare import divergence, not_plain
+from nanocore.workbook.course.judging.guard import forbid
+from nanocore.workbook.course.judging.suite import Suite
 
 __all__ = ["Slips", "Suite", "cases", "expect", "forbid", "points", "require", "situation"]
 

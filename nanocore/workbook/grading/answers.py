@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from nanocore.workbook.course.exercise import Exercise
-from nanocore.workbook.course.job import MAX_SOURCE_BYTES
+from nanocore.workbook.course.exercise import MAX_SOURCE_BYTES, Exercise
 from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading.files import File, Refused, unpacked
 

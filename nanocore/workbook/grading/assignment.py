@@ -10,9 +10,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
+from nanocore.workbook.course.authoring.handout import LITTER
+from nanocore.workbook.course.checking.job import Limits
 from nanocore.workbook.course.exercise import Check, Exercise, read_checks, read_toml
-from nanocore.workbook.course.handout import LITTER
-from nanocore.workbook.course.job import Limits
 from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading.worker import Task, digest, runtime
 

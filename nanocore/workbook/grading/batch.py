@@ -12,7 +12,7 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExec
 from dataclasses import dataclass, replace
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.course.results import Result
+from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.grading.answers import Answer, find_answers
 from nanocore.workbook.grading.assignment import Assignment, Question
 from nanocore.workbook.grading.confinement import Kernel

@@ -15,8 +15,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from nanocore.workbook.course.checking.process import run, warm
 from nanocore.workbook.course.exercise import Exercise
-from nanocore.workbook.course.running import run, warm
 from nanocore.workbook.grading.confinement import Kernel
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from nanocore.workbook.course.results import CheckResult, Ending, Result
+from nanocore.workbook.course.checking.results import CheckResult, Ending, Result
 from nanocore.workbook.grading.assignment import Question
 
 

@@ -6,7 +6,7 @@ import sqlite3
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.course.results import Result
+from nanocore.workbook.course.checking.results import Result
 
 VERSION = 1
 

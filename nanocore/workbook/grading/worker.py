@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
+from nanocore.workbook.course.checking.job import Job, Limits
+from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.exercise import Exercise
-from nanocore.workbook.course.job import Job, Limits
-from nanocore.workbook.course.results import Result
 from nanocore.workbook.grading.confinement import PACKAGE
 
 # All that an answer sees of the grader's environment: enough to start Python.

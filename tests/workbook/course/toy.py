@@ -4,8 +4,8 @@ import re
 import textwrap
 from pathlib import Path
 
-from nanocore.workbook.course.job import Job
-from nanocore.workbook.course.running import run
+from nanocore.workbook.course.checking.job import Job
+from nanocore.workbook.course.checking.process import run
 from nanocore.workbook.course.workbook import Workbook
 
 GUIDE = Path(__file__).parents[3] / "docs" / "authoring.md"

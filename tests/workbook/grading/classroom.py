@@ -5,7 +5,7 @@ import io
 import zipfile
 from dataclasses import replace
 
-from nanocore.workbook.course.job import Limits
+from nanocore.workbook.course.checking.job import Limits
 from nanocore.workbook.grading.assignment import Assignment
 from nanocore.workbook.grading.batch import Batch, local_workers
 from nanocore.workbook.grading.reports import write_class_page, write_grades

@@ -9,9 +9,9 @@ import random
 import re
 from dataclasses import dataclass, field
 
-from nanocore.workbook.course.job import Job
-from nanocore.workbook.course.running import run_all
-from nanocore.workbook.course.wrong import read_wrong
+from nanocore.workbook.course.authoring.wrong import read_wrong
+from nanocore.workbook.course.checking.job import Job
+from nanocore.workbook.course.checking.process import run_all
 from tests.workbook.grading.classroom import write, zipped
 
 SEED = 0  # The one at which `verify` proves that each wrong answer fails its check.

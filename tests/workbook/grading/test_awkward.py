@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from nanocore.workbook.course.verify import EQUALS_EVERYTHING
+from nanocore.workbook.course.authoring.verify import EQUALS_EVERYTHING
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT
 from tests.workbook.grading.classroom import ONE, QUICK, TWO, Classroom, points, zipped
 

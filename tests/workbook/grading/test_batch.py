@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.course.checking import check_one
+from nanocore.workbook.course.learning.progress import check_one
 from nanocore.workbook.grading import assignment, batch, worker
 from nanocore.workbook.grading.assignment import Assignment
 from nanocore.workbook.grading.store import Store

@@ -8,7 +8,7 @@ import os
 
 import pytest
 
-from nanocore.workbook.course.handout import original
+from nanocore.workbook.course.authoring.handout import original
 from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading.batch import dask_workers
 from tests.workbook.grading.classroom import QUICK, Classroom

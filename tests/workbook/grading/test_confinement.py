@@ -10,8 +10,8 @@ from functools import partial
 
 import pytest
 
-from nanocore.workbook.course.job import Job
-from nanocore.workbook.course.running import run
+from nanocore.workbook.course.checking.job import Job
+from nanocore.workbook.course.checking.process import run
 from nanocore.workbook.grading import worker
 from nanocore.workbook.grading.batch import local_workers
 from nanocore.workbook.grading.confinement import PACKAGE, Kernel

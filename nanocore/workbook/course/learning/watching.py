@@ -4,8 +4,8 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 
+from nanocore.workbook.course.checking.process import CAN_FORK, warm
 from nanocore.workbook.course.exercise import Exercise
-from nanocore.workbook.course.running import CAN_FORK, warm
 
 POLL_SECONDS = 0.2
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, get_args
 
+from nanocore.workbook.course.checking.job import Job
+from nanocore.workbook.course.checking.results import CheckResult, Ending, Failure, Result
 from nanocore.workbook.course.exercise import Check
-from nanocore.workbook.course.job import Job
-from nanocore.workbook.course.results import CheckResult, Ending, Failure, Result
 
 _SILENCE: tuple[Ending, Failure] = ("crashed", Failure("The checks stopped early."))
 
@@ -20,10 +20,12 @@ def tally(
     running, case, cases = job.checks[0].name, 1, 1
     for step in steps:
         match step:
-            case {"check": str(running)} | {"passed": str(running)}:
-                passed |= {running} if "passed" in step else set()
-            case {"case": int(case), "cases": int(cases)}:
-                pass
+            case {"check": str(name)}:
+                running = name
+            case {"case": int(number), "cases": int(count)}:
+                case, cases = number, count
+            case {"passed": str(name)}:
+                passed.add(name)
             case {"failure": dict(fields)} if _is_failure(fields):
                 failures[running] = Failure(**fields)
         if step.get("ending") in get_args(Ending):

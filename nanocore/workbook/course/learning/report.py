@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from nanocore.workbook.course.checking.results import CheckResult, Failure, Result
 from nanocore.workbook.course.exercise import Exercise
-from nanocore.workbook.course.results import CheckResult, Failure, Result
 from nanocore.workbook.course.workbook import Workbook
 
 Tone = Literal["plain", "strong", "faint", "good", "bad", "command"]

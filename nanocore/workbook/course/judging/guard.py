@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from nanocore.workbook.course.answer import Answer, CheckFailed
-from nanocore.workbook.course.attempt import current
+from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckFailed
+from nanocore.workbook.course.judging.attempt import current
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def forbid(*targets: object, because: str) -> Iterator[None]:
 
 
 class _Guard:
-    def __init__(self, answer: Answer, targets: tuple[object, ...], because: str) -> None:
+    def __init__(self, answer: AnswerFile, targets: tuple[object, ...], because: str) -> None:
         self.active = True
         self.breach: CheckFailed | None = None
         self._answer = answer

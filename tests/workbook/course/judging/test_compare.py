@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nanocore.workbook.course.answer import CheckFailed
-from nanocore.workbook.course.compare import divergence
+from nanocore.workbook.course.judging.answer_file import CheckFailed
+from nanocore.workbook.course.judging.compare import divergence
 from nanocore.workbook.course.kit import expect
 
 

@@ -57,7 +57,7 @@ __pycache__/
 
 def original() -> Path:
     """The workbook that came with nanocore: inside a wheel, or around a checkout."""
-    package = Path(__file__).resolve().parents[1]
+    package = Path(__file__).resolve().parents[2]
     return package / "template" if (package / "template").is_dir() else package.parents[1]
 
 

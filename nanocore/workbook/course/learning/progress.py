@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
+from nanocore.workbook.course.checking.job import Job
+from nanocore.workbook.course.checking.process import run, run_all
+from nanocore.workbook.course.checking.results import Result
+from nanocore.workbook.course.checking.tally import skipped
 from nanocore.workbook.course.exercise import Exercise
-from nanocore.workbook.course.job import Job
-from nanocore.workbook.course.results import Result
-from nanocore.workbook.course.running import run, run_all
-from nanocore.workbook.course.tally import skipped
 from nanocore.workbook.course.workbook import Workbook
 
 
@@ -28,7 +28,7 @@ def check_one(
         raise NanocoreError(f"{path} is missing.{advice}")
     job = Job(exercise, path.read_bytes(), seed, path=path, only=only, case=case)
     if pdb:
-        from nanocore.workbook.course.debugging import debug
+        from nanocore.workbook.course.checking.debugging import debug
 
         return debug(job)
     return run(job)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from nanocore.errors import NanocoreError
+from nanocore.workbook.course.authoring.wrong import read_wrong
+from nanocore.workbook.course.checking.job import Job
+from nanocore.workbook.course.checking.process import run_all
+from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.exercise import Exercise, parse, read_checks
-from nanocore.workbook.course.job import Job
-from nanocore.workbook.course.results import Result
-from nanocore.workbook.course.running import run_all
 from nanocore.workbook.course.workbook import Workbook
-from nanocore.workbook.course.wrong import read_wrong
 
 EQUALS_EVERYTHING = b"""
 class Anything:

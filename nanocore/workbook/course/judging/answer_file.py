@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from nanocore.workbook.course.job import MAX_SOURCE_BYTES
+from nanocore.workbook.course.exercise import MAX_SOURCE_BYTES
 
 
 class CheckFailed(BaseException):
@@ -21,7 +21,7 @@ class CheckFailed(BaseException):
         self.line = line
 
 
-class Answer:
+class AnswerFile:
     def __init__(self, name: str, filename: str, source: bytes) -> None:
         self.name = name
         self.filename = filename

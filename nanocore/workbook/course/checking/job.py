@@ -8,8 +8,6 @@ from pathlib import Path
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.exercise import Check, Exercise, read_checks
 
-MAX_SOURCE_BYTES = 1_000_000
-
 
 @dataclass(frozen=True)
 class Limits:

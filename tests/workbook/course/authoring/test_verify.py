@@ -1,6 +1,6 @@
 import pytest
 
-from nanocore.workbook.course.verify import verify
+from nanocore.workbook.course.authoring.verify import verify
 from nanocore.workbook.course.workbook import Workbook
 from tests.workbook.course.toy import write_workbook
 

@@ -22,15 +22,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from nanocore.workbook.course.checking.job import Job
+from nanocore.workbook.course.checking.results import Ending, Failure, Result
+from nanocore.workbook.course.checking.tally import tally
 from nanocore.workbook.course.exercise import Exercise, parse
-from nanocore.workbook.course.job import Job
-from nanocore.workbook.course.results import Ending, Failure, Result
-from nanocore.workbook.course.tally import tally
-from nanocore.workbook.course.watchdog import still_running
+from nanocore.workbook.course.judging.watchdog import still_running
 
 CAN_FORK = sys.platform != "win32"
 MAX_REPORT_BYTES = 4_000_000
-_CHILD = "nanocore.workbook.course.child"
+_CHILD = "nanocore.workbook.course.checking.child"
 
 
 def run(job: Job, *, fork: bool = CAN_FORK) -> Result:

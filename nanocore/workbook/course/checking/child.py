@@ -1,7 +1,7 @@
 """The process in which one answer is checked: no keyboard, capped output, and limits.
 
 It writes a line of JSON for each step to what was its standard output, and Python's last words,
-if it dies, to what was its standard error. `running` reads both once it has ended.
+if it dies, to what was its standard error. `process` reads both once it has ended.
 """
 
 import faulthandler
@@ -17,9 +17,9 @@ import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
-from nanocore.workbook.course.answer import CheckFailed
-from nanocore.workbook.course.examiner import Examiner
-from nanocore.workbook.course.job import Job, Limits
+from nanocore.workbook.course.checking.examiner import Examiner
+from nanocore.workbook.course.checking.job import Job, Limits
+from nanocore.workbook.course.judging.answer_file import CheckFailed
 
 MB = 2**20
 

@@ -17,14 +17,14 @@ from typing import Any, NoReturn
 
 import pytest
 
-from nanocore.workbook.course.answer import Answer, CheckFailed
-from nanocore.workbook.course.attempt import Attempt, current, explain
+from nanocore.workbook.course.checking.job import Job
+from nanocore.workbook.course.checking.results import Ending, Failure
+from nanocore.workbook.course.checking.seal import seal
 from nanocore.workbook.course.exercise import Check
-from nanocore.workbook.course.job import Job
+from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckFailed
+from nanocore.workbook.course.judging.attempt import Attempt, current, explain
+from nanocore.workbook.course.judging.watchdog import Watchdog
 from nanocore.workbook.course.kit import Seeded
-from nanocore.workbook.course.results import Ending, Failure
-from nanocore.workbook.course.seal import seal
-from nanocore.workbook.course.watchdog import Watchdog
 
 MAX_TEXT = 4000
 # Each plugin costs time at every start. What is left is collection, fixtures and monkeypatch.
@@ -52,7 +52,7 @@ class Examiner:
     def __init__(self, job: Job, send: Callable[[dict[str, Any]], None]) -> None:
         self.job = job
         self.send = send
-        self.answer = Answer(job.exercise.name, job.filename, job.source)
+        self.answer = AnswerFile(job.exercise.name, job.filename, job.source)
         self.watchdog = Watchdog()
         self._module: ModuleType | None = None
 

@@ -7,11 +7,11 @@ import tempfile
 from types import FrameType
 from typing import Any
 
-from nanocore.workbook.course.answer import CheckFailed
-from nanocore.workbook.course.examiner import Examiner
-from nanocore.workbook.course.job import Job
-from nanocore.workbook.course.results import Result
-from nanocore.workbook.course.tally import tally
+from nanocore.workbook.course.checking.examiner import Examiner
+from nanocore.workbook.course.checking.job import Job
+from nanocore.workbook.course.checking.results import Result
+from nanocore.workbook.course.checking.tally import tally
+from nanocore.workbook.course.judging.answer_file import CheckFailed
 
 
 class _Debugged(Examiner):

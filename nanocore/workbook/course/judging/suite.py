@@ -13,9 +13,9 @@ from typing import Any
 
 import pytest
 
-from nanocore.workbook.course.answer import CheckFailed
-from nanocore.workbook.course.attempt import current, explain
-from nanocore.workbook.course.watchdog import Hung
+from nanocore.workbook.course.judging.answer_file import CheckFailed
+from nanocore.workbook.course.judging.attempt import current, explain
+from nanocore.workbook.course.judging.watchdog import Hung
 
 Subject = Callable[..., Any]
 

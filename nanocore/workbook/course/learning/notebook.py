@@ -9,8 +9,8 @@ from pathlib import Path
 
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
-from nanocore.workbook.course.report import Line, Report, Tone
-from nanocore.workbook.course.results import Result
+from nanocore.workbook.course.checking.results import Result
+from nanocore.workbook.course.learning.report import Line, Report, Tone
 from nanocore.workbook.course.workbook import Workbook
 
 # An untrusted notebook keeps only inline styles. These read on both a light and a dark page.

@@ -1,0 +1,1 @@
+"""For those who write a workbook: proving its exercises, and handing it out."""

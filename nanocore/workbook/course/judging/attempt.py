@@ -1,0 +1,62 @@
+"""The case that is running now, and how its failure is put into words."""
+
+import traceback
+from dataclasses import dataclass
+from typing import ClassVar
+
+from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckFailed
+from nanocore.workbook.course.judging.watchdog import Watchdog
+
+
+@dataclass
+class Attempt:
+    answer: AnswerFile
+    watchdog: Watchdog
+    check: str
+    case: int
+    cases: int
+    situation: str = ""
+
+    running: ClassVar["Attempt | None"] = None
+
+
+def current() -> Attempt:
+    if Attempt.running is None:
+        raise RuntimeError("This part of the kit works only in a check run by `nanocore check`.")
+    return Attempt.running
+
+
+def explain(error: BaseException, answer: AnswerFile) -> tuple[str, int]:
+    """Say what an exception means to the learner, and which of their lines it came through."""
+    stack = list(traceback.walk_tb(error.__traceback__))
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+        stack += traceback.walk_tb(error.__traceback__)
+    line = answer.innermost(reversed(stack))
+    if isinstance(error, CheckFailed):
+        return str(error), error.line or line
+    if not line and error.__cause__ and (cause := explain(error.__cause__, answer))[1]:
+        return cause
+    return _wording(error, answer, in_answer=bool(line)), line
+
+
+def _wording(error: BaseException, answer: AnswerFile, *, in_answer: bool) -> str:
+    summary = f"{type(error).__name__}: {error}".removesuffix(": ")
+    match error:
+        case NotImplementedError() if in_answer:
+            return "This is not written yet."
+        case SystemExit():
+            return "Your code called exit(). Return a value instead."
+        case MemoryError():
+            return "Your code ran out of memory. Does something grow without end?"
+        case AttributeError() if str(error).startswith(f"module '{answer.name}' has no"):
+            return f"Your file does not define `{error.name}`. Was it renamed or removed?"
+        case TypeError() if not in_answer and "await" in str(error):
+            return f"A function of yours is awaited, so it must be an `async def`. {summary}"
+        case AssertionError() if str(error):
+            return str(error)
+        case _ if type(error).__name__ == "Failed":  # From pytest.fail and pytest.raises.
+            return str(error)
+    if in_answer:
+        return f"Your code raised {summary}"
+    return f"The check could not use what your code gave it. {summary}"

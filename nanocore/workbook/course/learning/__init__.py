@@ -1,0 +1,1 @@
+"""The learner's loop: progress, reports, hints, watching and handing in."""
