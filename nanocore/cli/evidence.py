@@ -1,4 +1,4 @@
-"""`nanocore trace` and `nanocore session`: look at what a turn did and what it left."""
+"""`nanocore trace`: look at what a turn did."""
 
 import json
 import sys
@@ -45,25 +45,6 @@ def trace(
         print(json.dumps(to_recording(evidence), indent=2))
     elif not html:
         _show(lab.draw.overview(evidence))
-
-
-@app.command()
-def session(file: Annotated[Path, typer.Argument(help="nanocore's or nanobot's.")]) -> None:
-    """Show a session file, and name any damage or broken pairing. Exits 1 if there is some."""
-    from nanocore.session.records import DamagedLine, SessionError, read_records
-    from nanocore.workbook.lab.draw.conversation import find_problems, session_file
-
-    records = read_records(file.read_bytes(), file)
-    damaged = [record for record in records if isinstance(record, DamagedLine)]
-    if len(damaged) == len(records):
-        reason = f"line {damaged[0].line} is {damaged[0].reason}" if damaged else "it is empty"
-        raise SessionError(f"{file} holds no session record: {reason}.")
-    _show(session_file(records, file.name))
-    problems = find_problems(records)
-    for line, problem in problems:
-        print(printable(f"line {line} {problem}"))
-    print(f"{len(records)} records, {len(problems) or 'no'} problem{'s' * (len(problems) != 1)}")
-    raise typer.Exit(bool(problems))
 
 
 def _show(view: object) -> None:

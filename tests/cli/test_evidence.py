@@ -1,4 +1,4 @@
-"""`nanocore trace` and `nanocore session`."""
+"""`nanocore trace`."""
 
 import json
 import sys
@@ -8,7 +8,6 @@ import pytest
 
 from nanocore.cli.main import main
 
-NANOBOT = Path(__file__).parent / "data/nanobot"
 HELLO = {"model": [{"text": "Hi."}], "steps": [{"send": "Blåbær?"}]}
 
 
@@ -87,42 +86,3 @@ def test_a_mistake_in_a_scenario_is_one_line_with_its_place(nanocore, data, comp
 @pytest.mark.parametrize("command", ["trace", "session"])
 def test_a_missing_file_is_named(nanocore, command):
     assert "missing.json" in nanocore(command, "missing.json")[0]
-
-
-@pytest.mark.parametrize(
-    "name",
-    sorted(path.relative_to(NANOBOT).as_posix() for path in NANOBOT.glob("*/*.jsonl")),
-)
-def test_session_reads_what_each_version_of_nanobot_wrote(nanocore, name):
-    lines = (NANOBOT / name).read_bytes().splitlines()
-    status, out, _ = nanocore("session", NANOBOT / name)
-    assert json.loads(lines[-1])["content"] in out
-    assert (status, out.splitlines()[-1]) == (0, f"{len(lines)} records, no problems")
-
-
-def test_session_names_damage_and_broken_pairs_by_line(nanocore):
-    lines = (NANOBOT / "0.2.2/learning_tool.jsonl").read_bytes().splitlines()
-    lines[2] = lines[2][:40]
-    status, out, _ = nanocore("session", write(b"\n\n".join(lines)))
-    assert status == 1
-    assert out.splitlines()[-3:] == [
-        "line 5 is damaged: not valid JSON",
-        "line 7 is a result for call_1, with no open call",
-        "5 records, 2 problems",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("data", "cause"),
-    [
-        (b"", "it is empty"),
-        ("{}".encode("utf-16"), "UTF-16"),
-        (b'{"_type": "metadata", "version": 2}', "format version 2"),
-        ((NANOBOT / "0.3.5/bGVhcm5pbmc6Y3Jhc2g.checkpoint.json").read_bytes(), "not a message"),
-    ],
-    ids=["empty", "UTF-16", "newer", "checkpoint"],
-)
-def test_session_refuses_a_file_that_it_cannot_read_at_all(nanocore, data, cause):
-    error = nanocore("session", write(data))[0]
-    assert error.startswith("nanocore: a.json ")
-    assert cause in error

@@ -44,7 +44,7 @@ def checkpoint(source: Evidence | Disk, key: str | None = None, title: str = "Ch
     return Table(title, ["(no file)"], [])
 
 
-def session_file(records: Sequence[Record], title: str) -> View:
+def session_file(records: Sequence[Record], title: str) -> Table:
     """The records of a session file, with damage and broken pairs marked."""
     problems: dict[int, list[str]] = defaultdict(list)
     for line, problem in find_problems(records):

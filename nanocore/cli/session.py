@@ -1,0 +1,50 @@
+"""`nanocore session`: look at what turns have left on disk."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nanocore.security.terminal import printable
+
+PAGE = 200  # Records. Laying out a table takes about a millisecond for each row.
+
+app = typer.Typer()
+
+FromOption = Annotated[
+    int | None,
+    typer.Option("--from", metavar="LINE", min=1, help=f"Draw {PAGE} records from here on."),
+]
+
+
+@app.command()
+def session(
+    file: Annotated[Path, typer.Argument(help="nanocore's or nanobot's.")],
+    first_line: FromOption = None,
+) -> None:
+    """Show a session file, and name any damage or broken pairing. Exits 1 if there is some."""
+    from rich.console import Console
+
+    from nanocore.session.records import DamagedLine, SessionError, read_records
+    from nanocore.workbook.lab.draw.conversation import find_problems, session_file
+
+    records = read_records(file.read_bytes(), file)
+    damaged = [record for record in records if isinstance(record, DamagedLine)]
+    if len(damaged) == len(records):
+        reason = f"line {damaged[0].line} is {damaged[0].reason}" if damaged else "it is empty"
+        raise SessionError(f"{file} holds no session record: {reason}.")
+    if first_line and first_line > records[-1].line:
+        raise SessionError(f"{file} ends at line {records[-1].line}.")
+    start = sum(r.line < first_line for r in records) if first_line else max(len(records) - PAGE, 0)
+    page, table = slice(start, start + PAGE), session_file(records, file.name)
+    # Rich would squeeze a file or a pipe into 80 columns.
+    Console(width=None if sys.stdout.isatty() else 160).print(replace(table, rows=table.rows[page]))
+    if len(drawn := records[page]) < len(records):
+        print(f"These are lines {drawn[0].line} to {drawn[-1].line}. For others, use --from LINE.")
+    problems = find_problems(records)
+    for line, problem in problems:
+        print(printable(f"line {line} {problem}"))
+    print(f"{len(records)} records, {len(problems) or 'no'} problem{'s' * (len(problems) != 1)}")
+    raise typer.Exit(bool(problems))
