@@ -7,6 +7,7 @@ from nanocore.providers.fake import Reply
 from nanocore.workbook.lab import draw
 from nanocore.workbook.lab.driver import Experiment, run, start
 from nanocore.workbook.lab.evidence import Evidence, Turn
+from nanocore.workbook.lab.predictions import Predictions
 from nanocore.workbook.lab.scenario import (
     Crash,
     Do,
@@ -29,6 +30,7 @@ __all__ = [
     "Experiment",
     "Fail",
     "Hold",
+    "Predictions",
     "Release",
     "Reply",
     "Scenario",

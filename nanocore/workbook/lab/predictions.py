@@ -1,0 +1,210 @@
+"""Checked predictions: a guess is written in one cell, and a later cell compares it with a run.
+
+The reasons are in a TOML file beside the notebook, because a cell's source is always on screen.
+"""
+
+import math
+import re
+import tomllib
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from markdown_it import MarkdownIt
+
+from nanocore.errors import NanocoreError
+from nanocore.security.terminal import printable
+from nanocore.workbook.lab.draw.view import MONOSPACE, TINTS, View, escape
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+CHANGED = "This run is not the one that the lesson explains, where the answer is {}."
+WAITING = "No guess yet for {}. Write yours in place of the dots above, and run both cells."
+TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
+_markdown = MarkdownIt("js-default")  # This preset keeps HTML in a reason as text.
+
+
+class Predictions:
+    """The predictions of one lesson. In the file, each name has an `answer` and a `why`."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._path = Path(path)
+        self._guesses: dict[str, object] = {}
+        try:
+            self._reasons = tomllib.loads(self._path.read_text(encoding="utf-8-sig"))
+        except FileNotFoundError:
+            raise NanocoreError(
+                f"there is no {path} in {Path.cwd()}. Run the notebook from its lessons folder"
+            ) from None
+        except ValueError as error:
+            raise NanocoreError(f"{path} is not valid TOML: {error}") from None
+        for name, reason in self._reasons.items():
+            if not isinstance(reason, dict) or not {"answer", "why"} <= reason.keys():
+                raise NanocoreError(f"{path}: [{name}] needs an answer and a why")
+
+    def guess(self, **guesses: object) -> None:
+        """Note some guesses. `...` stands for one that has not been made."""
+        self._require(guesses)
+        self._guesses.update(guesses)
+
+    def check(self, *evidence: View | str, **found: object) -> View:
+        """Compare the guesses with what a run found. Until all are made, the rest is folded."""
+        self._require(found)
+        verdicts = [
+            Verdict(name, self._guesses.get(name, ...), value, self._reasons[name])
+            for name, value in found.items()
+        ]
+        return Checked(verdicts, evidence)
+
+    def _require(self, names: Mapping[str, object]) -> None:
+        for name in names:
+            if name not in self._reasons:
+                close = get_close_matches(name, self._reasons, 1)
+                advice = f". Did you mean {close[0]}?" if close else ""
+                raise NanocoreError(f"{self._path} has no prediction called {name}{advice}")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    guess: object
+    found: object
+    reason: Mapping[str, Any]
+
+    @property
+    def right(self) -> bool:
+        return difference(self.guess, self.found) is None
+
+    def headline(self) -> str:
+        if self.guess is ...:
+            return f"{self.name}: {shown(self.found)}"
+        if self.right:
+            return f"✓ {self.name}: {shown(self.found)}, as you said."
+        said = f"you said {shown(self.guess)}, and the run gave {shown(self.found)}."
+        return f"✗ {self.name}: {said} {difference(self.guess, self.found)}".rstrip()
+
+    def why(self) -> str:
+        if difference(self.reason["answer"], self.found) is not None:
+            return f"{CHANGED.format(shown(self.reason['answer']))} {self.reason['why']}"
+        slips = self.reason.get("wrong", {})
+        notes = [slips[slip] for slip in slips if difference(slip, self.guess) is None]
+        return " ".join([*notes, self.reason["why"]])
+
+    def html(self) -> str:
+        tint = "grey" if self.guess is ... else "green" if self.right else "red"
+        head = f'<div style="font-weight:bold">{escape(self.headline())}</div>'
+        why = _markdown.render(self.why()).replace("<p>", '<p style="margin:4px 0">')
+        return _box(tint, head + why)
+
+
+@dataclass(frozen=True, repr=False)
+class Checked(View):
+    verdicts: Sequence[Verdict]
+    evidence: Sequence[View | str]
+
+    def __post_init__(self) -> None:
+        made = [verdict.headline() for verdict in self.verdicts if verdict.guess is not ...]
+        object.__setattr__(self, "title", " ".join([*made, self._waiting()]).strip())
+
+    def _waiting(self) -> str:
+        names = [verdict.name for verdict in self.verdicts if verdict.guess is ...]
+        return WAITING.format(", ".join(names)) if names else ""
+
+    def html(self) -> str:
+        made = "".join(v.html() for v in self.verdicts if v.guess is not ...)
+        rest = "".join(v.html() for v in self.verdicts if v.guess is ...)
+        rest += "".join(map(_drawn, self.evidence))
+        if waiting := self._waiting():
+            summary = '<summary style="cursor:pointer">Or see the run without guessing</summary>'
+            rest = f"{_box('amber', escape(waiting))}<details>{summary}{rest}</details>"
+        return made + rest
+
+    def __rich__(self) -> "RenderableType":
+        from rich.console import Group
+        from rich.markdown import Markdown
+        from rich.text import Text
+
+        parts: list[RenderableType] = []
+        for verdict in self.verdicts:
+            if verdict.guess is not ...:
+                parts += [Text(printable(verdict.headline()), "bold"), Markdown(verdict.why()), ""]
+        if waiting := self._waiting():
+            return Group(*parts, Text(waiting))
+        return Group(
+            *parts, *(e if isinstance(e, View) else Text(printable(e)) for e in self.evidence)
+        )
+
+
+def difference(guess: object, found: object) -> str | None:
+    """None if they agree. Otherwise where they part, which for a single value needs no words.
+
+    What was found decides how the guess is read, so "7" will do for 7 and "a, b" for a list.
+    """
+    if isinstance(found, Mapping):
+        if not isinstance(guess, Mapping):
+            return "A dict is wanted here."
+        ours, theirs = ({_plain(k): v for k, v in each.items()} for each in (guess, found))
+        keys = [k for k in found if difference(ours.get(_plain(k), ...), found[k]) is not None]
+        keys += [key for key in guess if _plain(key) not in theirs]
+        return f"They differ at {_listed(keys)}." if keys else None
+    if isinstance(found, Set):
+        said, true = _items(guess), list(found)
+        missed = sorted(
+            (a for a in true if all(difference(b, a) is not None for b in said)), key=str
+        )
+        extra = sorted(
+            (b for b in said if all(difference(b, a) is not None for a in true)), key=str
+        )
+        notes = [f"You left out {_listed(missed)}."] if missed else []
+        notes += [f"It does not include {_listed(extra)}."] if extra else []
+        return " ".join(notes) or None
+    if isinstance(found, list | tuple):
+        said = _items(guess)
+        for number, (ours_, theirs_) in enumerate(zip(said, found, strict=False), 1):
+            if difference(ours_, theirs_) is not None:
+                return f"They first differ at item {number}."
+        return None if len(said) == len(found) else f"Its length is {len(found)}, not {len(said)}."
+    a, b = _plain(guess), _plain(found)
+    if isinstance(a, float) and isinstance(b, float):
+        return None if math.isclose(a, b) else ""
+    return None if type(a) is type(b) and a == b else ""
+
+
+def shown(value: object) -> str:
+    if isinstance(value, Set) and value:
+        return (
+            "{" + _listed(sorted(value, key=str)) + "}"
+        )  # A set's own order changes between runs.
+    return "none" if isinstance(value, Set) else repr(value)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, str):
+        word = value.strip().casefold()
+        return float(word) if re.fullmatch(r"-?\d+(\.\d+)?", word) else TRUTHS.get(word, word)
+    return float(value) if type(value) is int else value
+
+
+def _items(guess: object) -> list[object]:
+    if isinstance(guess, str):
+        return [item for item in guess.split("," if "," in guess else None) if item.strip()]
+    return list(guess) if isinstance(guess, list | tuple | Set | dict) else [guess]
+
+
+def _listed(items: Sequence[object]) -> str:
+    return ", ".join(map(repr, items))
+
+
+def _drawn(evidence: View | str) -> str:
+    if isinstance(evidence, View):
+        return evidence.html()
+    return f'<pre style="{MONOSPACE};white-space:pre-wrap;margin:8px 0">{escape(evidence)}</pre>'
+
+
+def _box(tint: str, content: str) -> str:
+    colour = TINTS[tint][0]
+    style = f"border-left:4px solid rgb({colour});background-color:rgba({colour},0.1)"
+    return f'<div style="{style};padding:6px 12px;margin:6px 0;max-width:60em">{content}</div>'
