@@ -11,7 +11,7 @@ import typer
 from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
-    from nanocore.workbook.grading.reports import Row
+    from nanocore.workbook.grading.reports.writing import Row
 
 app = typer.Typer()
 
@@ -51,13 +51,13 @@ def grade(
     from rich.progress import track
 
     from nanocore.workbook.course.workbook import Workbook
-    from nanocore.workbook.grading import reports
-    from nanocore.workbook.grading.assignment import Assignment
-    from nanocore.workbook.grading.batch import Batch, dask_workers, local_workers
-    from nanocore.workbook.grading.confinement import keep_private
-    from nanocore.workbook.grading.gradebook import Gradebook
-    from nanocore.workbook.grading.store import Store
-    from nanocore.workbook.grading.students import find_students
+    from nanocore.workbook.grading.intake.students import find_students
+    from nanocore.workbook.grading.lms.gradebook import Gradebook
+    from nanocore.workbook.grading.marking.assignment import Assignment
+    from nanocore.workbook.grading.marking.batch import Batch, dask_workers, local_workers
+    from nanocore.workbook.grading.marking.store import Store
+    from nanocore.workbook.grading.reports import writing as reports
+    from nanocore.workbook.grading.sandbox.confinement import keep_private
 
     book = Workbook.find()
     keep_private(book.root, submissions, out, hidden, gradebook)
@@ -123,11 +123,11 @@ def gradescope(
 ) -> None:
     """Build an autograder to upload to Gradescope."""
     from nanocore.workbook.course.workbook import Workbook
-    from nanocore.workbook.grading.assignment import Assignment
-    from nanocore.workbook.grading.confinement import keep_private
-    from nanocore.workbook.grading.gradescope import build
-    from nanocore.workbook.grading.marks import figure
-    from nanocore.workbook.grading.store import new_seed
+    from nanocore.workbook.grading.lms.gradescope import build
+    from nanocore.workbook.grading.marking.assignment import Assignment
+    from nanocore.workbook.grading.marking.marks import figure
+    from nanocore.workbook.grading.marking.store import new_seed
+    from nanocore.workbook.grading.sandbox.confinement import keep_private
 
     book = Workbook.find()
     keep_private(book.root, file, hidden)

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from nanocore.cli.main import app
 from nanocore.errors import NanocoreError
-from nanocore.workbook.grading.batch import Batch
-from nanocore.workbook.grading.confinement import PACKAGE, Kernel
+from nanocore.workbook.grading.marking.batch import Batch
+from nanocore.workbook.grading.sandbox.confinement import PACKAGE, Kernel
 from tests.workbook.course.toy import RIGHT, write_workbook
 from tests.workbook.grading.classroom import HIDDEN, ONE, write
 

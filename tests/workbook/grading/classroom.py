@@ -6,11 +6,11 @@ import zipfile
 from dataclasses import replace
 
 from nanocore.workbook.course.checking.job import Limits
-from nanocore.workbook.grading.assignment import Assignment
-from nanocore.workbook.grading.batch import Batch, local_workers
-from nanocore.workbook.grading.reports import write_class_page, write_grades
-from nanocore.workbook.grading.store import Store
-from nanocore.workbook.grading.students import find_students
+from nanocore.workbook.grading.intake.students import find_students
+from nanocore.workbook.grading.marking.assignment import Assignment
+from nanocore.workbook.grading.marking.batch import Batch, local_workers
+from nanocore.workbook.grading.marking.store import Store
+from nanocore.workbook.grading.reports.writing import write_class_page, write_grades
 from tests.workbook.course.toy import HEADER, write_workbook
 
 ONE, TWO = "exercises/01_one/one.py", "exercises/02_two/two.py"

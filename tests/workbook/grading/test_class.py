@@ -10,7 +10,7 @@ import pytest
 
 from nanocore.workbook.course.authoring.handout import original
 from nanocore.workbook.course.workbook import Workbook
-from nanocore.workbook.grading.batch import dask_workers
+from nanocore.workbook.grading.marking.batch import dask_workers
 from tests.workbook.grading.classroom import QUICK, Classroom
 from tests.workbook.grading.mixed_class import SEED, write_class
 

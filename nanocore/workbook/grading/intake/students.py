@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.workbook import Workbook
-from nanocore.workbook.grading.files import File, in_folder, in_zip, is_clutter
+from nanocore.workbook.grading.intake.files import File, in_folder, in_zip, is_clutter
 
 _MOODLE = re.compile(r"(?P<name>.*?)_(?P<id>\d+)_assignsubmission_[a-z]+_?(?P<file>.*)")
 _CANVAS = re.compile(

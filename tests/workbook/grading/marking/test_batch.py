@@ -8,9 +8,10 @@ import pytest
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.learning.progress import check_one
-from nanocore.workbook.grading import assignment, batch, worker
-from nanocore.workbook.grading.assignment import Assignment
-from nanocore.workbook.grading.store import Store
+from nanocore.workbook.grading.marking import assignment, batch
+from nanocore.workbook.grading.marking.assignment import Assignment
+from nanocore.workbook.grading.marking.store import Store
+from nanocore.workbook.grading.sandbox import worker
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT
 from tests.workbook.grading.classroom import HIDDEN, ONE, TWO, points, write
 
@@ -142,7 +143,7 @@ def test_a_worker_with_another_nanocore_is_refused(room, monkeypatch):
 def test_the_first_format_of_the_store_opens_and_a_newer_one_is_refused(tmp_path):
     path = tmp_path / "runs.sqlite"
     with contextlib.closing(sqlite3.connect(path)) as db:
-        db.executescript((Path(__file__).parent / "data" / "runs_1.sql").read_text("utf-8"))
+        db.executescript((Path(__file__).parents[1] / "data" / "runs_1.sql").read_text("utf-8"))
         with contextlib.closing(Store(path)) as store:
             assert (store.seed(None), store.get("key").points) == (123456789, 1)
         db.execute("PRAGMA user_version = 2")

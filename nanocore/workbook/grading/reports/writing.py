@@ -15,8 +15,8 @@ from typing import Any, TextIO
 import jinja2
 
 from nanocore.security.terminal import printable
-from nanocore.workbook.grading.batch import Batch
-from nanocore.workbook.grading.marks import Grade, figure
+from nanocore.workbook.grading.marking.batch import Batch
+from nanocore.workbook.grading.marking.marks import Grade, figure
 
 RESULTS_VERSION = 1
 _OURS = b'<meta name="generator" content="nanocore">'

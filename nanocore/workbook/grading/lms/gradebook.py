@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.grading.marks import figure
-from nanocore.workbook.grading.reports import Row
+from nanocore.workbook.grading.marking.marks import figure
+from nanocore.workbook.grading.reports.writing import Row
 
 _PARTICIPANT = re.compile(r"\D+(\d+)")  # "Participant 12", in any language.
 _USER = re.compile(r"(\d+)(?:\.0)?")

@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from nanocore.workbook.grading.assignment import Assignment
-from nanocore.workbook.grading.gradescope import build
+from nanocore.workbook.grading.lms.gradescope import build
+from nanocore.workbook.grading.marking.assignment import Assignment
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT
 from tests.workbook.grading.classroom import ONE, TWO, write
 

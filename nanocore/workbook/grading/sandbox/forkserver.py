@@ -17,7 +17,7 @@ from pathlib import Path
 
 from nanocore.workbook.course.checking.process import run, warm
 from nanocore.workbook.course.exercise import Exercise
-from nanocore.workbook.grading.confinement import Kernel
+from nanocore.workbook.grading.sandbox.confinement import Kernel
 
 
 def serve(folder: Path) -> None:

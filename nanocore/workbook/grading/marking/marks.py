@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from nanocore.workbook.course.checking.results import CheckResult, Ending, Result
-from nanocore.workbook.grading.assignment import Question
+from nanocore.workbook.grading.marking.assignment import Question
 
 
 @dataclass(frozen=True)

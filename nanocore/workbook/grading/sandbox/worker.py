@@ -20,7 +20,7 @@ from nanocore.errors import NanocoreError
 from nanocore.workbook.course.checking.job import Job, Limits
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.exercise import Exercise
-from nanocore.workbook.grading.confinement import PACKAGE
+from nanocore.workbook.grading.sandbox.confinement import PACKAGE
 
 # All that an answer sees of the grader's environment: enough to start Python.
 _ENVIRONMENT = """PATH HOME LANG LC_ALL LC_CTYPE TZ TMPDIR LD_LIBRARY_PATH PYTHONHOME PYTHONPATH

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import nanocore
 from nanocore.errors import NanocoreError
-from nanocore.workbook.grading import seccomp
+from nanocore.workbook.grading.sandbox import seccomp
 
 PACKAGE = Path(nanocore.__file__).resolve().parent
 MAX_NEW_PROCESSES = 256

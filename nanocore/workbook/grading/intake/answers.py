@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nanocore.workbook.course.exercise import MAX_SOURCE_BYTES, Exercise
 from nanocore.workbook.course.workbook import Workbook
-from nanocore.workbook.grading.files import File, Refused, unpacked
+from nanocore.workbook.grading.intake.files import File, Refused, unpacked
 
 MAX_VERSIONS = 20  # Of one answer.
 
@@ -16,14 +16,14 @@ _NAME = re.compile(r"(\w+)(?:[ -]+(?:\d+|copy\d*)| ?\(\d+\))*\.py(?:\.txt)?")
 
 
 @dataclass(frozen=True)
-class Answer:
+class Chosen:
     file: str
     source: bytes
     rivals: tuple[str, ...] = ()  # Different files that are as likely to be meant.
     passed_over: tuple[str, ...] = ()  # Different files that are less likely.
 
 
-def find_answers(files: Iterable[File], book: Workbook) -> dict[Exercise, Answer]:
+def find_answers(files: Iterable[File], book: Workbook) -> dict[Exercise, Chosen]:
     """Raises `Refused` if the files cannot be read, or if none is an answer."""
     found: dict[Exercise, list[tuple[File, bytes]]] = defaultdict(list)
     packages, borrowed, names = set(), set(), []
@@ -73,7 +73,7 @@ def _is_own(file: File, packages: set[tuple[str, ...]], borrowed: set[tuple[str,
     return not any(file.parts[: len(top)] == top for top in borrowed)
 
 
-def _choose(exercise: Exercise, found: list[tuple[File, bytes]]) -> Answer:
+def _choose(exercise: Exercise, found: list[tuple[File, bytes]]) -> Chosen:
     """An attempt beats a scaffold, then the exercise's folder any other, then fewer zips more."""
 
     def rank(file: File, source: bytes) -> tuple[bool, bool, int]:
@@ -84,7 +84,7 @@ def _choose(exercise: Exercise, found: list[tuple[File, bytes]]) -> Answer:
         versions.setdefault(tuple(source.splitlines()), (file, source))
     best, *others = versions.values()
     attempts = [each for each in others if not exercise.is_untouched(each[1])]
-    return Answer(
+    return Chosen(
         best[0].path,
         best[1],
         rivals=tuple(each[0].path for each in attempts if rank(*each) == rank(*best)),

@@ -14,13 +14,13 @@ from typing import Any
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 from nanocore.workbook.course.workbook import Workbook
-from nanocore.workbook.grading.assignment import Assignment
-from nanocore.workbook.grading.batch import Batch, local_workers
-from nanocore.workbook.grading.files import in_folder
-from nanocore.workbook.grading.marks import Mark
-from nanocore.workbook.grading.store import Store
-from nanocore.workbook.grading.students import Student
-from nanocore.workbook.grading.worker import package_files
+from nanocore.workbook.grading.intake.files import in_folder
+from nanocore.workbook.grading.intake.students import Student
+from nanocore.workbook.grading.marking.assignment import Assignment
+from nanocore.workbook.grading.marking.batch import Batch, local_workers
+from nanocore.workbook.grading.marking.marks import Mark
+from nanocore.workbook.grading.marking.store import Store
+from nanocore.workbook.grading.sandbox.worker import package_files
 
 
 def build(assignment: Assignment, seed: int, target: Path) -> None:

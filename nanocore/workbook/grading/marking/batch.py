@@ -13,14 +13,14 @@ from dataclasses import dataclass, replace
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.checking.results import Result
-from nanocore.workbook.grading.answers import Answer, find_answers
-from nanocore.workbook.grading.assignment import Assignment, Question
-from nanocore.workbook.grading.confinement import Kernel
-from nanocore.workbook.grading.files import Refused
-from nanocore.workbook.grading.marks import Grade, Mark, blank, from_runs
-from nanocore.workbook.grading.store import Store
-from nanocore.workbook.grading.students import Student
-from nanocore.workbook.grading.worker import Lost, Task, examine
+from nanocore.workbook.grading.intake.answers import Chosen, find_answers
+from nanocore.workbook.grading.intake.files import Refused
+from nanocore.workbook.grading.intake.students import Student
+from nanocore.workbook.grading.marking.assignment import Assignment, Question
+from nanocore.workbook.grading.marking.marks import Grade, Mark, blank, from_runs
+from nanocore.workbook.grading.marking.store import Store
+from nanocore.workbook.grading.sandbox.confinement import Kernel
+from nanocore.workbook.grading.sandbox.worker import Lost, Task, examine
 
 # No exercise needs these, and forging a report usually does.
 _PRYING = re.compile(
@@ -106,7 +106,7 @@ class Batch:
         begun = [self._start(question, answers.get(question.exercise)) for question in questions]
         return replace(grade, marks=tuple(mark for mark, _ in begun)), [keys for _, keys in begun]
 
-    def _start(self, question: Question, answer: Answer | None) -> tuple[Mark, list[str]]:
+    def _start(self, question: Question, answer: Chosen | None) -> tuple[Mark, list[str]]:
         mark, exercise = blank(question), question.exercise
         if answer is None:
             reason = f"{exercise.file.name} was not handed in."

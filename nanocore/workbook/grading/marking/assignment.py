@@ -14,7 +14,7 @@ from nanocore.workbook.course.authoring.handout import LITTER
 from nanocore.workbook.course.checking.job import Limits
 from nanocore.workbook.course.exercise import Check, Exercise, read_checks, read_toml
 from nanocore.workbook.course.workbook import Workbook
-from nanocore.workbook.grading.worker import Task, digest, runtime
+from nanocore.workbook.grading.sandbox.worker import Task, digest, runtime
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import zipfile
 import pytest
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.grading import files as limits
-from nanocore.workbook.grading.answers import find_answers
-from nanocore.workbook.grading.files import Refused
-from nanocore.workbook.grading.students import find_students
+from nanocore.workbook.grading.intake import files as limits
+from nanocore.workbook.grading.intake.answers import find_answers
+from nanocore.workbook.grading.intake.files import Refused
+from nanocore.workbook.grading.intake.students import find_students
 from tests.workbook.grading.classroom import ONE, TWO, write, zipped
 
 WORK = zipped({ONE: "a", TWO: "b"})

@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.grading.gradebook import Gradebook
-from nanocore.workbook.grading.reports import Row
+from nanocore.workbook.grading.lms.gradebook import Gradebook
+from nanocore.workbook.grading.reports.writing import Row
 
 COLUMNS = {"canvas": ("workbook", 6), "moodle": (None, 4)}
 
 
 def export(lms):
-    text = (Path(__file__).parent / "data" / f"{lms}.csv").read_text(encoding="utf-8")
+    text = (Path(__file__).parents[1] / "data" / f"{lms}.csv").read_text(encoding="utf-8")
     return list(csv.reader(io.StringIO(text)))
 
 

@@ -12,9 +12,9 @@ import pytest
 
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.process import run
-from nanocore.workbook.grading import worker
-from nanocore.workbook.grading.batch import local_workers
-from nanocore.workbook.grading.confinement import PACKAGE, Kernel
+from nanocore.workbook.grading.marking.batch import local_workers
+from nanocore.workbook.grading.sandbox import worker
+from nanocore.workbook.grading.sandbox.confinement import PACKAGE, Kernel
 from tests.workbook.course.toy import RIGHT
 from tests.workbook.grading.classroom import ONE, TWO, points
 

@@ -1,0 +1,1 @@
+"""Whose files are whose, and which of them answers which exercise. Nothing is run here."""
