@@ -76,7 +76,8 @@ def check(
         results = check_all(book, folder, seed=seed)
         lines = report.course(results, current(results))
     if as_json:
-        typer.echo(json.dumps({"exercises": [result.to_json() for result in results]}, indent=2))
+        by_number = sorted(results, key=lambda result: result.id)
+        typer.echo(json.dumps({"exercises": [each.to_json() for each in by_number]}, indent=2))
     else:
         _show(lines)
     accepted = ("passed",) if exercise or strict else ("passed", "todo")
@@ -93,7 +94,7 @@ def watch(
     """Check an exercise each time you save it."""
     from rich.console import Console
 
-    from nanocore.workbook.course.learning.progress import check_all, check_one, current
+    from nanocore.workbook.course.learning import progress
     from nanocore.workbook.course.learning.watching import saves
 
     report = _report()
@@ -101,11 +102,13 @@ def watch(
     watched = book.select(exercise)
     try:
         for saved in saves(watched, poll=poll):
-            if saved or exercise:
-                lines = report.exercise(check_one(book, saved or watched[0]))
+            if exercise:
+                lines = report.exercise(progress.check_one(book, watched[0]))
+            elif saved:
+                lines = report.stages(list(progress.check_stages(book, saved)))
             else:
-                results = check_all(book)
-                lines = report.course(results, current(results))
+                results = progress.check_all(book)
+                lines = report.course(results, progress.current(results))
             if sys.stdout.isatty():
                 Console().clear()
             _show([*lines, [], [("faint", "Watching for a save. Ctrl+C stops.")]])
@@ -142,16 +145,35 @@ def reset(exercise: Named) -> None:
     book = _report().book
     chosen = book.exercise(exercise)
     backup = learner.reset(book, chosen)
-    _say(f"{chosen.relative_file} is as it began.")
+    earlier = book.earlier_stages(chosen)
+    state = f"is now the solution to {earlier[-1].number}" if earlier else "is as it began"
+    _say(f"{chosen.relative_file} {state}.")
+    _say_where_kept(backup, book.root)
+
+
+def _say_where_kept(backup: Path | None, root: Path) -> None:
     if backup:
-        _say(f"Your work is kept in {backup.relative_to(book.root).as_posix()}.")
+        _say(f"Your work is kept in {backup.relative_to(root).as_posix()}.")
 
 
 @app.command()
-def solution(exercise: Named) -> None:
-    """Show the solution to an exercise. Your own file is left alone."""
+def solution(
+    exercise: Named,
+    take: Annotated[
+        bool, typer.Option("--take", help="Put it in your file, and keep yours as a backup.")
+    ] = False,
+) -> None:
+    """Show the solution to an exercise, or take it and go on from there."""
+    from nanocore.workbook.course.learning.learner import take_solution
+
     book = _report().book
-    _say(book.solution(book.exercise(exercise)).read_text(encoding="utf-8-sig").rstrip())
+    chosen = book.exercise(exercise)
+    if take:
+        backup = take_solution(book, chosen)
+        _say(f"{chosen.relative_file} is now the solution to {chosen.number}.")
+        _say_where_kept(backup, book.root)
+    else:
+        _say(book.solution(chosen).read_text(encoding="utf-8-sig").rstrip())
 
 
 @app.command()

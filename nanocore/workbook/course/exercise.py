@@ -2,6 +2,7 @@
 
 import ast
 import codecs
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,7 @@ class Exercise:
     lesson: str
     minutes: int
     hints: tuple[str, ...]
+    shared: str = ""  # The file in `exercises/` that this and other stages grow, if it is a stage.
 
     @classmethod
     def load(cls, folder: Path) -> "Exercise":
@@ -43,7 +45,10 @@ class Exercise:
         if about["kind"] not in KINDS:
             raise NanocoreError(f"{path}: `kind` is one of {', '.join(KINDS)}.")
         about["hints"] = tuple(str(hint).strip() for hint in about["hints"])
-        return cls(folder.resolve(), **{key: about[key] for key in shape})
+        shared = about.get("answer", "")
+        if shared != "" and not re.fullmatch(r"\w+\.py", str(shared)):
+            raise NanocoreError(f'{path}: `answer` is the name of a file, such as "my_agent.py".')
+        return cls(folder.resolve(), **{key: about[key] for key in shape}, shared=shared)
 
     @property
     def id(self) -> str:
@@ -60,18 +65,26 @@ class Exercise:
     @property
     def file(self) -> Path:
         """The one file that the learner edits."""
-        return self.folder / f"{self.name}.py"
+        return self.folder.parent / self.shared if self.shared else self.folder / f"{self.name}.py"
 
     @property
     def relative_file(self) -> str:
-        return f"exercises/{self.id}/{self.name}.py"
+        return f"exercises/{self.file.relative_to(self.folder.parent).as_posix()}"
 
     @property
     def checks_file(self) -> Path:
         return self.folder / "checks.py"
 
+    @property
+    def scaffold_file(self) -> Path:
+        """It lies beside the learner's file. A folder that travels alone may bring a copy."""
+        own = self.folder / ".scaffold.py"
+        if self.shared and not own.exists():
+            return self.file.with_name(f".{self.file.stem}.scaffold.py")
+        return own
+
     def scaffold(self) -> bytes:
-        return (self.folder / ".scaffold.py").read_bytes()
+        return self.scaffold_file.read_bytes()
 
     def is_untouched(self, source: bytes) -> bool:
         """Whether this is the scaffold, whatever an editor did to its BOM and line endings."""

@@ -18,7 +18,17 @@ from nanocore.workbook.course.judging.compare import divergence, not_plain
 from nanocore.workbook.course.judging.guard import forbid
 from nanocore.workbook.course.judging.suite import Suite
 
-__all__ = ["Slips", "Suite", "cases", "expect", "forbid", "points", "require", "situation"]
+__all__ = [
+    "Slips",
+    "Suite",
+    "cases",
+    "drawing",
+    "expect",
+    "forbid",
+    "points",
+    "require",
+    "situation",
+]
 
 F = TypeVar("F", bound=Callable[..., None])
 
@@ -60,8 +70,16 @@ def situation(text: str) -> None:
     current().situation = text
 
 
-def expect(actual: Any, expected: Any, what: str) -> None:
-    """Fail the check unless `actual` is plain data equal to `expected`. `what` names the value."""
+def drawing(picture: object) -> None:
+    """A failure from here on shows `str(picture)`, line for line. It is not drawn unless needed."""
+    current().drawing = picture
+
+
+def expect(actual: Any, expected: Any, what: str, *, why: str = "") -> None:
+    """Fail the check unless `actual` is plain data equal to `expected`.
+
+    `what` names the value, and `why` gives the reason for the expected one.
+    """
     if problem := not_plain(expected):
         raise TypeError(f"the check's own expected value must be plain data: {problem}")
     if problem := not_plain(actual):
@@ -71,6 +89,8 @@ def expect(actual: Any, expected: Any, what: str) -> None:
             "and no subclass of them."
         )
     if lines := divergence(actual, expected):
+        if why:
+            current().why = why
         raise CheckFailed(f"In {what}: " + "\n".join(lines))
 
 

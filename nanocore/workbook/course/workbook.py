@@ -38,6 +38,18 @@ class Workbook:
     def select(self, wanted: str | None) -> tuple[Exercise, ...]:
         return (self.exercise(wanted),) if wanted else self.exercises
 
+    def in_lesson_order(self) -> list[Exercise]:
+        """The order in which a learner meets them."""
+        return sorted(self.exercises, key=lambda exercise: exercise.lesson.zfill(9))
+
+    def stages(self, exercise: Exercise) -> list[Exercise]:
+        """The exercises that are answered in this one's file, itself included, in order."""
+        return [each for each in self.in_lesson_order() if each.file == exercise.file]
+
+    def earlier_stages(self, exercise: Exercise) -> list[Exercise]:
+        stages = self.stages(exercise)
+        return stages[: stages.index(exercise)]
+
     def lesson(self, exercise: Exercise) -> str | None:
         """The notebook that teaches an exercise, relative to the root."""
         found = sorted(self.root.glob(f"lessons/{exercise.lesson}_*.ipynb"), key=_name_length)

@@ -4,6 +4,7 @@ import ast
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.authoring.wrong import read_wrong
@@ -68,7 +69,7 @@ def verify(book: Workbook, exercise: Exercise, seeds: int = 0) -> list[str]:
     except NanocoreError as error:
         return [str(error)]
     for trial, result in zip(trials, results, strict=True):
-        if result.ending == "broken":
+        if not result.is_verdict:
             return [*problems, _first_failure(result)]
         if objection := trial.objection(result):
             problems.append(f"{trial.label} {objection}")
@@ -76,19 +77,25 @@ def verify(book: Workbook, exercise: Exercise, seeds: int = 0) -> list[str]:
 
 
 def _missing_files(book: Workbook, exercise: Exercise) -> Iterator[str]:
-    own = exercise.file.name
-    for top, names in (
-        ("exercises", ("README.md", "checks.py", ".scaffold.py")),
-        ("solutions", (own, "alternative.py", "wrong.toml")),
+    solution = book.root / "solutions" / exercise.id / exercise.file.name
+    for path in (
+        *(exercise.folder / "README.md", exercise.checks_file, exercise.scaffold_file),
+        *(solution, _alternative(book, exercise), solution.with_name("wrong.toml")),
     ):
-        for path in (f"{top}/{exercise.id}/{name}" for name in names):
-            if not (book.root / path).is_file():
-                yield f"{path} is missing."
+        if not path.is_file():
+            yield f"{path.relative_to(book.root).as_posix()} is missing."
+
+
+def _alternative(book: Workbook, exercise: Exercise) -> Path:
+    """A stage may leave its second right answer to a later one, which has to pass it anyway."""
+    stages = book.stages(exercise)[len(book.earlier_stages(exercise)) :]
+    paths = [book.root / "solutions" / stage.id / "alternative.py" for stage in stages]
+    return next(filter(Path.is_file, paths), paths[0])
 
 
 def _faults_of_form(book: Workbook, exercise: Exercise) -> Iterator[str]:
-    if not exercise.name.isidentifier() or exercise.name in sys.stdlib_module_names:
-        yield f"`{exercise.name}` must be a module name that Python does not use itself."
+    if not (module := exercise.file.stem).isidentifier() or module in sys.stdlib_module_names:
+        yield f"`{module}` must be a module name that Python does not use itself."
     if sum(other.number == exercise.number for other in book.exercises) > 1:
         yield f"Another exercise has the number {exercise.number}."
     if len(exercise.hints) != 3 or not all(exercise.hints):
@@ -101,7 +108,7 @@ def _faults_of_form(book: Workbook, exercise: Exercise) -> Iterator[str]:
         if not check.rule:
             yield f"{check.name} needs a docstring that states its rule."
     solution = book.solution(exercise)
-    if ast.dump(parse(solution)) == ast.dump(parse(solution.with_name("alternative.py"))):
+    if ast.dump(parse(solution)) == ast.dump(parse(_alternative(book, exercise))):
         yield "alternative.py is the same as the solution."
     if sum(not wrong.cheap for wrong in read_wrong(solution)) < 3:
         yield "wrong.toml needs at least three wrong answers that are not cheap."
@@ -110,7 +117,14 @@ def _faults_of_form(book: Workbook, exercise: Exercise) -> Iterator[str]:
 def _trials(book: Workbook, exercise: Exercise, seeds: int) -> Iterator[_Trial]:
     solution = book.solution(exercise)
     yield _Trial("The scaffold", Job(exercise, exercise.scaffold()), _loads_and_scores_nothing)
-    for path in (solution, solution.with_name("alternative.py")):
+    earlier = book.earlier_stages(exercise)
+    if earlier:
+        start = Job(exercise, book.solution(earlier[-1]).read_bytes())
+        yield _Trial(f"The solution to {earlier[-1].number}", start, _loads_and_scores_nothing)
+    for stage in earlier:
+        job = Job(stage, solution.read_bytes(), path=solution)
+        yield _Trial(f"On exercise {stage.number}, the solution", job, _gets_full_marks)
+    for path in (solution, _alternative(book, exercise)):
         for seed in range(seeds + 1):
             job = Job(exercise, path.read_bytes(), seed, path=path)
             yield _Trial(f"{path.name}, with seed {seed},", job, _gets_full_marks)

@@ -52,7 +52,7 @@ class Examiner:
     def __init__(self, job: Job, send: Callable[[dict[str, Any]], None]) -> None:
         self.job = job
         self.send = send
-        self.answer = AnswerFile(job.exercise.name, job.filename, job.source)
+        self.answer = AnswerFile(job.exercise.file.stem, job.filename, job.source)
         self.watchdog = Watchdog()
         self._module: ModuleType | None = None
 
@@ -91,6 +91,8 @@ class Examiner:
             line=line,
             code=self.answer.text_of(line),
             printed=self.printed(),
+            why=str(attempt.why)[:MAX_TEXT] if attempt else "",
+            drawing=str(attempt.drawing)[: 4 * MAX_TEXT] if attempt else "",
         )
         self.send({"failure": asdict(failure), "ending": ending})
 

@@ -64,7 +64,7 @@ def warm(exercise: Exercise) -> None:
     from _pytest.config import default_plugins
 
     files = [file for file in exercise.folder.glob("*.py") if file != exercise.file]
-    own = {exercise.name, *(file.stem for file in files)}
+    own = {exercise.file.stem, *(file.stem for file in files)}
     names = [f"_pytest.{plugin}" for plugin in default_plugins]
     names += [name for file in files for name in _imports(file)]
     for name in names:

@@ -10,7 +10,8 @@ Ending = Literal[
     "limit",  # It ran out of time or memory.
     "crashed",  # It ended the process.
     "tampered",  # It changed the checks or what they rely on, and scores nothing.
-    "broken",  # The checks themselves could not run, which is no fault of the answer.
+    "broken",  # A check, or the harness, is at fault. The same would happen again.
+    "interrupted",  # The process was killed or held up from outside. Another try may do.
 ]
 
 
@@ -23,13 +24,15 @@ class Failure:
     line: int = 0  # In the learner's file; 0 when none is known.
     code: str = ""
     printed: str = ""
+    why: str = ""  # The reason for what was expected.
+    drawing: str = ""  # Such as a timeline. It needs a fixed-width font, and no wrapping.
 
 
 @dataclass(frozen=True)
 class CheckResult:
     name: str
     rule: str
-    status: Literal["passed", "failed", "not_run"]
+    status: Literal["passed", "failed", "not_run", "broken"]
     points: int
     max_points: int
     hidden: bool = False  # It came from an extra file, so none of it belongs in feedback.
@@ -53,6 +56,11 @@ class Result:
     @property
     def max_points(self) -> int:
         return sum(check.max_points for check in self.checks)
+
+    @property
+    def is_verdict(self) -> bool:
+        """False if the harness failed. No mark may rest on the points then."""
+        return self.ending not in ("broken", "interrupted")
 
     @property
     def first_failed(self) -> CheckResult | None:

@@ -16,6 +16,8 @@ class Attempt:
     case: int
     cases: int
     situation: str = ""
+    why: str = ""
+    drawing: object = ""
 
     running: ClassVar["Attempt | None"] = None
 

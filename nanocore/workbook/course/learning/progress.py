@@ -1,6 +1,7 @@
 """Checks the answers in a workbook."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
@@ -35,9 +36,9 @@ def check_one(
 
 
 def check_all(book: Workbook, folder: Path | None = None, *, seed: int = 0) -> list[Result]:
-    """A result for every exercise. Those that are untouched or missing are not run."""
+    """A result for every exercise, in the lessons' order. Those not begun are not run."""
     jobs = []
-    for exercise in book.exercises:
+    for exercise in book.in_lesson_order():
         path = book.answer_file(exercise, folder)
         source = path.read_bytes() if path.is_file() else exercise.scaffold()
         jobs.append(Job(exercise, source, seed, path=path))
@@ -45,7 +46,24 @@ def check_all(book: Workbook, folder: Path | None = None, *, seed: int = 0) -> l
         raise NanocoreError(f"{folder} holds no answers. They go in NN_name/name.py.")
     attempted = [job for job in jobs if not job.exercise.is_untouched(job.source)]
     ran = {result.id: result for result in run_all(attempted)}
-    return [ran.get(job.exercise.id) or skipped(job) for job in jobs]
+    results: list[Result] = []
+    for job in jobs:
+        result = ran.get(job.exercise.id) or skipped(job)
+        # Work on one stage changes the file of all, so a later one shows by its points that it
+        # is begun, once the learner has come that far.
+        is_later_stage = result.status == "failed" and book.earlier_stages(job.exercise)
+        if is_later_stage and (not result.points or results[-1].status == "todo"):
+            result = replace(result, status="todo")
+        results.append(result)
+    return results
+
+
+def check_stages(book: Workbook, exercise: Exercise) -> Iterator[Result]:
+    """Check each exercise that is answered in this one's file, up to the first that fails."""
+    for stage in book.stages(exercise):
+        yield (result := check_one(book, stage))
+        if result.status != "passed":
+            return
 
 
 def current(results: Sequence[Result]) -> Result | None:

@@ -21,6 +21,7 @@ _MARKS: dict[str, tuple[Tone, str]] = {
     "failed": ("bad", "FAIL"),
     "todo": ("faint", "todo"),
     "not_run": ("faint", "  - "),
+    "broken": ("strong", "  ? "),
 }
 
 
@@ -68,13 +69,19 @@ class Report:
                 ("plain", " shows what is left."),
             ]
 
+    def stages(self, results: Sequence[Result]) -> Iterator[Line]:
+        """A line for each stage that has passed, and the last in full."""
+        for result in results[:-1]:
+            yield _summary(result)
+        if results[:-1]:
+            yield []
+        yield from self.exercise(results[-1])
+
     def course(self, results: Sequence[Result], current: Result | None) -> Iterator[Line]:
         """A line for each exercise up to the next to begin, and then the current one."""
         begun = [index for index, result in enumerate(results) if result.status != "todo"]
         shown = results[: max(begun, default=-1) + 4]
-        for result in shown:
-            title = f"{result.id.partition('_')[0]} {result.title}"
-            yield _row(result.status, result.points, result.max_points, title)
+        yield from map(_summary, shown)
         if len(shown) < len(results):
             yield [("faint", f"  ... and {len(results) - len(shown)} more to do")]
         passed = sum(result.status == "passed" for result in results)
@@ -102,7 +109,9 @@ class Report:
         yield _field(
             "Read", f"exercises/{exercise.id}/README.md (about {exercise.minutes} minutes)"
         )
-        yield _field("Edit", f"{exercise.relative_file} (not written yet)")
+        earlier = self.book.earlier_stages(exercise)
+        state = f"go on from exercise {earlier[-1].number}" if earlier else "not written yet"
+        yield _field("Edit", f"{exercise.relative_file} ({state})")
         yield _field("Check", self.command("check", exercise), "command")
 
     def _failure(self, exercise: Exercise, result: Result) -> Iterator[Line]:
@@ -117,6 +126,11 @@ class Report:
             yield from _block("Rule", check.rule)
             yield from _block("Situation", failure.situation)
         yield from _block("Problem", failure.message, "strong")
+        yield from _block("Why", failure.why)
+        if failure.drawing:
+            yield []
+            yield from ([("plain", f"  {line}")] for line in failure.drawing.splitlines())
+            yield []
         yield from self._place(result, failure)
         yield from _block("Printed", failure.printed, "faint", wrap=False)
         yield []
@@ -143,6 +157,11 @@ def _has_unrun(result: Result) -> bool:
 
 def _replay(check: CheckResult, failure: Failure, seed: int) -> str:
     return f"--only {check.name} --case {failure.case} --seed {seed}"
+
+
+def _summary(result: Result) -> Line:
+    title = f"{result.id.partition('_')[0]} {result.title}"
+    return _row(result.status, result.points, result.max_points, title)
 
 
 def _row(status: str, points: int, most: int, name: str) -> Line:

@@ -15,6 +15,7 @@ def saves(exercises: Sequence[Exercise], *, poll: bool) -> Iterator[Exercise | N
 
     Contents are compared, because times miss a second save within the same second.
     """
+    exercises = list({exercise.file: exercise for exercise in exercises}.values())
     seen = _contents(exercises)
     yield None
     cold = list(exercises[::-1]) if CAN_FORK else []
@@ -45,5 +46,5 @@ def _ticks() -> Iterator[object]:
 def _notices(exercises: Sequence[Exercise]) -> Iterator[object]:
     import watchfiles
 
-    folders = [exercise.folder for exercise in exercises]
+    folders = [exercise.file.parent for exercise in exercises]
     return watchfiles.watch(*folders, step=20, rust_timeout=1000, yield_on_timeout=True)
