@@ -129,7 +129,8 @@ class Report:
         yield from _block("Why", failure.why)
         if failure.drawing:
             yield []
-            yield from ([("plain", f"  {line}")] for line in failure.drawing.splitlines())
+            for line in failure.drawing.splitlines():
+                yield [("plain", f"  {line}")]
             yield []
         yield from self._place(result, failure)
         yield from _block("Printed", failure.printed, "faint", wrap=False)
