@@ -31,6 +31,9 @@ MAX_CONFIG_BYTES = 1_000_000
 # Any other provider needs an `apiBase`.
 API_BASES = {
     "deepseek": "https://api.deepseek.com",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "groq": "https://api.groq.com/openai/v1",
+    "mistral": "https://api.mistral.ai/v1",
     "ollama": "http://localhost:11434/v1",
     "openai": "https://api.openai.com/v1",
     "openrouter": "https://openrouter.ai/api/v1",
@@ -46,6 +49,7 @@ class Endpoint:
     api_base: str
     api_key: str = field(default="", repr=False)
     extra_body: dict[str, Any] = field(default_factory=dict)
+    name: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -206,7 +210,7 @@ def _endpoint(name: str, provider: _Provider) -> Endpoint:
         TypeAdapter(HttpUrl).validate_python(base, strict=True)
     except ValidationError:
         raise ConfigError(f"{place}.apiBase: give a URL such as http://127.0.0.1:8080/v1") from None
-    return Endpoint(base, key, provider.extra_body or {})
+    return Endpoint(base, key, provider.extra_body or {}, name)
 
 
 def _expand(text: str, place: str) -> str:

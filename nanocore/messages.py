@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 Json = dict[str, Any]
@@ -20,17 +20,18 @@ class ToolCall:
     id: str
     name: str
     arguments: Json | str  # A string is what the model wrote, when that was no JSON object.
+    extra: Json = field(default_factory=dict, repr=False, hash=False)  # As on AssistantMessage.
 
     @classmethod
-    def parse(cls, id: str, name: str, arguments: Json | str) -> Self:
+    def parse(cls, id: str, name: str, arguments: Json | str, extra: Json | None = None) -> Self:
         """Decode the arguments if they can be decoded. Models do write broken JSON."""
         if not isinstance(arguments, str):
-            return cls(id, name, arguments)
+            return cls(id, name, arguments, extra or {})
         try:
             decoded = json.loads(arguments.strip() or "{}")
         except (ValueError, RecursionError):
             decoded = None
-        return cls(id, name, decoded if isinstance(decoded, dict) else arguments)
+        return cls(id, name, decoded if isinstance(decoded, dict) else arguments, extra or {})
 
     @property
     def arguments_text(self) -> str:
@@ -57,6 +58,8 @@ class AssistantMessage:
     content: str
     tool_calls: tuple[ToolCall, ...] = ()
     reasoning_content: str = ""
+    # Fields that mean nothing to us, such as a signature. The server may want them back.
+    extra: Json = field(default_factory=dict, repr=False, hash=False)
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,8 @@ def to_dict(message: Message) -> Json:
             data["tool_calls"] = [_call_to_dict(call) for call in message.tool_calls]
         if message.reasoning_content:
             data["reasoning_content"] = message.reasoning_content
+        if message.extra:
+            data["extra"] = message.extra
     return data
 
 
@@ -93,7 +98,8 @@ def from_dict(data: Mapping[str, Any]) -> Message:
             return UserMessage(content)
         case {"role": "assistant"} if isinstance(calls := data.get("tool_calls") or [], list):
             reasoning = _text(data.get("reasoning_content"))
-            return AssistantMessage(content, tuple(map(_call_from_dict, calls)), reasoning)
+            parsed = tuple(map(_call_from_dict, calls))
+            return AssistantMessage(content, parsed, reasoning, _extra(data))
         case {"role": "tool", "tool_call_id": str(call_id)}:
             return ToolMessage(content, call_id, _text(data.get("name")))
     raise ValueError("not a message")
@@ -120,14 +126,20 @@ def _chars(message: Message) -> int:
 
 def _call_to_dict(call: ToolCall) -> Json:
     function = {"name": call.name, "arguments": call.arguments_text}
-    return {"id": call.id, "type": "function", "function": function}
+    extra = {"extra": call.extra} if call.extra else {}
+    return {"id": call.id, "type": "function", "function": function, **extra}
 
 
 def _call_from_dict(data: object) -> ToolCall:
     match data:
         case {"id": str(id), "function": {"name": str(name), "arguments": str() | dict() as text}}:
-            return ToolCall.parse(id, name, text)
+            return ToolCall.parse(id, name, text, _extra(data))
     raise ValueError("a tool call lacks its id, name or arguments")
+
+
+def _extra(data: object) -> Json:
+    extra = data.get("extra") if isinstance(data, Mapping) else None
+    return extra if isinstance(extra, dict) else {}
 
 
 def _text(content: object) -> str:

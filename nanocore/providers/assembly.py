@@ -1,17 +1,27 @@
 """Builds one response from what the server sends: a whole body, or the events of a stream."""
 
 import json
-from typing import Literal
+from collections.abc import Iterable
 
 from nanocore.messages import Json, ToolCall
-from nanocore.providers.base import Delta, LLMResponse, ProviderError, Usage
-from nanocore.providers.failures import CHECK_ADDRESS, TRY_LATER, quote, refusal
+from nanocore.providers.base import Delta, Kind, LLMResponse, ProviderError, Usage
+from nanocore.providers.content import TagSplitter, read_content
+from nanocore.providers.failures import CHECK_ADDRESS, TRY_LATER, not_understood, quote, refusal
 from nanocore.providers.fragments import Fragment, MergeFragments
-from nanocore.providers.wire import decode, mend, pick
+from nanocore.providers.wire import REASONING_FIELD, T, decode, join, mend, pick
 from nanocore.security.secrets import StreamRedactor, redact
 
-# Finish reasons by which a server says that it gave up.
-GAVE_UP = ("insufficient_system_resource", "aborted", "abort", "error")
+# Servers' words for why a reply ended, under ours. Any other may mean that it is not whole.
+FINISH_REASONS = {
+    "stop": ("stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete"),
+    "tool_calls": ("tool_calls", "tool_call", "tool_use", "function_call"),
+    "length": ("length", "max_tokens", "model_length", "model_context_window_exceeded"),
+}
+GAVE_UP = ("insufficient_system_resource", "aborted", "abort", "error", "network_error")
+
+# A message's fields that we read, then those that no server takes back. The rest are its extras.
+READ = {"role", "content", "refusal", "reasoning", "reasoning_content", "tool_calls"}
+NOT_KEPT = {"function_call", "annotations", "channel", "executed_tools", "index", "token_id"}
 
 
 class Assembly:
@@ -21,6 +31,8 @@ class Assembly:
         self.done = False  # The server has said that nothing more will come.
         self._merge = merge
         self._text, self._reasoning = _Text("text"), _Text("reasoning")
+        self._tags = TagSplitter()
+        self._extra: Json = {}
         self._calls: list[ToolCall] = []
         self._fragments: list[Fragment] = []
         self._finish_reason = ""
@@ -32,7 +44,7 @@ class Assembly:
         if not pick(_choice(data), "message", dict):
             raise _no_completion(body)
         deltas, calls = self._add(data, "message")
-        self._calls = [ToolCall.parse(call.id, call.name, call.arguments) for call in calls]
+        self._calls = [ToolCall.parse(c.id, c.name, c.arguments, c.extra) for c in calls]
         self.done = True
         return deltas
 
@@ -41,24 +53,29 @@ class Assembly:
         self.done = self.done or event.strip() == "[DONE]"
         if self.done or event.strip() in ("", "{}"):
             return []
-        deltas, fragments = self._add(_parse(event), "delta")
+        data = _parse(event)
+        # Words that are anywhere but in a delta would be lost.
+        holder = _choice(data) or data
+        stray = ("message", "content", "text", "response", "detail")
+        if (holder is data or "delta" not in holder) and any(map(holder.get, (*stray, "delta"))):
+            raise not_understood("chunk", data)
+        deltas, fragments = self._add(data, "delta")
         self._fragments += fragments
         return deltas
 
     def finish(self) -> tuple[list[Delta], LLMResponse]:
         """Return the last deltas and the response. Half an answer is no answer, so that raises."""
-        if self._finish_reason in GAVE_UP:
-            raise ProviderError(f"the server gave up ({self._finish_reason}). {TRY_LATER}")
         if not (self._finish_reason or self.done):
             raise ProviderError(f"the stream stopped before the reply was complete. {TRY_LATER}")
-        deltas = self._reasoning.flush() + self._text.flush()
+        deltas = self._route(self._tags.finish()) + self._reasoning.flush() + self._text.flush()
         calls = self._merge(self._fragments) if self._fragments else self._calls
         return deltas, LLMResponse(
             self._text.whole,
             tuple(map(_redacted, calls)),
             self._reasoning.whole,
-            redact(self._finish_reason) or ("tool_calls" if calls else "stop"),
+            _finish_reason(self._finish_reason or ("tool_calls" if calls else "stop")),
             self._usage,
+            self._extra,
         )
 
     def _add(self, data: Json, part: str) -> tuple[list[Delta], list[Fragment]]:
@@ -66,17 +83,37 @@ class Assembly:
         self._finish_reason = pick(choice, "finish_reason", str) or self._finish_reason
         if usage := pick(data, "usage", dict):
             self._usage = _usage(usage)  # A running total: the last one counts, not their sum.
-        message = pick(choice, part, dict)
-        reasoning = pick(message, "reasoning_content", str) or pick(message, "reasoning", str)
-        text = pick(message, "content", str) or pick(message, "refusal", str)
-        deltas = self._reasoning.add(reasoning) + self._text.add(text)
-        return deltas, [_fragment(call) for call in pick(message, "tool_calls", list)]
+        message = _field(choice, part, dict)
+        if message.get("audio") or message.get("images"):
+            raise not_understood("message", message)
+        join(self._extra, _rest(message, *READ, *NOT_KEPT))
+        calls = _field(message, "tool_calls", list)
+        if old_style := message.get("function_call"):
+            calls = calls or [{"function": old_style}]
+        return self._add_words(message), [_fragment(call) for call in calls]
+
+    def _add_words(self, message: Json) -> list[Delta]:
+        name = "reasoning_content" if message.get("reasoning_content") else "reasoning"
+        deltas = self._route(read_content(message.get(name), "reasoning"), came_in=name)
+        for piece in read_content([message.get("content"), message.get("refusal")]):
+            deltas += self._route(
+                self._tags.feed(piece.content) if piece.kind == "text" else [piece]
+            )
+        return deltas
+
+    def _route(self, pieces: Iterable[Delta], came_in: str = "") -> list[Delta]:
+        deltas = []
+        for piece in pieces:
+            if piece.kind == "reasoning" and piece.content and came_in != "reasoning_content":
+                self._extra.setdefault(REASONING_FIELD, came_in)
+            deltas += (self._text if piece.kind == "text" else self._reasoning).add(piece.content)
+        return deltas
 
 
 class _Text:
     """Text that comes in pieces. A piece's end waits if it may be half a key or half an emoji."""
 
-    def __init__(self, kind: Literal["text", "reasoning"]) -> None:
+    def __init__(self, kind: Kind) -> None:
         self._kind = kind
         self._redactor = StreamRedactor()
         self._released: list[str] = []
@@ -105,6 +142,8 @@ def _parse(text: str) -> Json:
         raise _no_completion(text)
     if data.get("error") or data.get("object") == "error":
         raise refusal(text)
+    if _choice(data).get("error"):
+        raise refusal(json.dumps(_choice(data)))
     return data
 
 
@@ -112,16 +151,48 @@ def _no_completion(text: str) -> ProviderError:
     return ProviderError(f"the answer is no chat completion ({quote(text)}). {CHECK_ADDRESS}", 200)
 
 
-def _choice(data: Json) -> object:
-    return next(iter(pick(data, "choices", list)), None)  # The chunk with the usage has none.
+def _field(data: object, name: str, kind: type[T]) -> T:
+    """Like `pick`, for a field that we cannot do without: a value of another kind is an error."""
+    if not isinstance(data, dict) or not isinstance(data.get(name) or kind(), kind):
+        raise not_understood(name, data)
+    return pick(data, name, kind)
+
+
+def _rest(data: object, *known: str) -> Json:
+    fields = data.items() if isinstance(data, dict) else ()
+    return {name: value for name, value in fields if value and name not in known}
+
+
+def _choice(data: Json) -> Json:
+    """The first choice. The chunk with the usage has none."""
+    for choice in _field(data, "choices", list):
+        if not isinstance(choice, dict):
+            raise _no_completion(json.dumps(data))
+        if not choice.get("index"):
+            return choice
+    return {}
 
 
 def _fragment(call: object) -> Fragment:
-    function = pick(call, "function", dict)
-    decoded = pick(function, "arguments", dict)  # Some servers send an object instead of text.
-    arguments = json.dumps(decoded) if decoded else pick(function, "arguments", str)
-    index, id, name = pick(call, "index", int), pick(call, "id", str), pick(function, "name", str)
-    return Fragment(index, id, name, arguments)
+    if _field(call, "type", str) not in ("", "function"):
+        raise not_understood("tool call", call)
+    function, extra = _field(call, "function", dict), _rest(call, "index", "id", "type", "function")
+    if inner := _rest(function, "name", "arguments"):
+        extra["function"] = inner
+    arguments = function.get("arguments")
+    if not isinstance(arguments, str):  # Some servers send an object instead of text.
+        arguments = "" if arguments in (None, {}) else json.dumps(arguments)
+    index, id, name = pick(call, "index", int), pick(call, "id", str), _field(function, "name", str)
+    return Fragment(index, id, name, arguments, extra)
+
+
+def _finish_reason(said: str) -> str:
+    for ours, theirs in FINISH_REASONS.items():
+        if said.lower() in theirs:
+            return ours
+    if said.lower() in GAVE_UP:
+        raise ProviderError(f"the server gave up ({said}). {TRY_LATER}")
+    raise ProviderError(f"the server stopped the reply ({quote(said)}). Try other words.", 200)
 
 
 def _usage(usage: Json) -> Usage:
@@ -129,9 +200,10 @@ def _usage(usage: Json) -> Usage:
     return Usage(
         pick(usage, "prompt_tokens", int),
         pick(usage, "completion_tokens", int),
-        cached or pick(usage, "prompt_cache_hit_tokens", int),
+        cached or pick(usage, "prompt_cache_hit_tokens", int) or pick(usage, "cached_tokens", int),
     )
 
 
 def _redacted(call: ToolCall) -> ToolCall:
-    return ToolCall.parse(redact(call.id), redact(call.name), redact(mend(call.arguments_text)))
+    arguments = redact(mend(call.arguments_text))
+    return ToolCall.parse(redact(call.id), redact(call.name), arguments, call.extra)

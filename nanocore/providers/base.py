@@ -63,6 +63,7 @@ class LLMResponse:
     reasoning_content: str = ""
     finish_reason: str = "stop"
     usage: Usage = field(default_factory=Usage)  # All zero if the provider reported none.
+    extra: Json = field(default_factory=dict, repr=False, hash=False)  # Goes onto the message.
 
     @property
     def wants_tools(self) -> bool:
@@ -72,14 +73,17 @@ class LLMResponse:
     @property
     def message(self) -> AssistantMessage:
         calls = self.tool_calls if self.wants_tools else ()
-        return AssistantMessage(self.content.strip(), calls, self.reasoning_content)
+        return AssistantMessage(self.content.strip(), calls, self.reasoning_content, self.extra)
+
+
+Kind = Literal["text", "reasoning"]
 
 
 @dataclass(frozen=True)
 class Delta:
     """A piece of a reply that is still being written."""
 
-    kind: Literal["text", "reasoning"]
+    kind: Kind
     content: str
 
 

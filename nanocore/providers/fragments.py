@@ -1,9 +1,10 @@
 """A streamed tool call arrives in fragments. This puts them together again."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from nanocore.messages import ToolCall
+from nanocore.messages import Json, ToolCall
+from nanocore.providers.wire import join
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Fragment:
     id: str = ""
     name: str = ""
     arguments: str = ""  # The next piece of the JSON text.
+    extra: Json = field(default_factory=dict, repr=False, hash=False)  # All its other fields.
 
 
 # Given all the fragments of one reply in the order they came, returns its calls.
@@ -25,9 +27,10 @@ class _Draft:
     id: str
     name: str = ""
     arguments: str = ""
+    extra: Json = field(default_factory=dict)
 
     def finish(self) -> ToolCall:
-        return ToolCall.parse(self.id, self.name, self.arguments)
+        return ToolCall.parse(self.id, self.name, self.arguments, self.extra)
 
 
 def merge_fragments(fragments: Sequence[Fragment]) -> list[ToolCall]:
@@ -46,6 +49,7 @@ def merge_fragments(fragments: Sequence[Fragment]) -> list[ToolCall]:
         latest[fragment.index, draft.id] = latest[fragment.index, ""] = draft
         draft.name = draft.name or fragment.name
         draft.arguments += fragment.arguments
+        join(draft.extra, fragment.extra)
     return [draft.finish() for draft in drafts]
 
 

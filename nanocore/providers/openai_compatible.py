@@ -15,14 +15,19 @@ from nanocore.providers.assembly import Assembly
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, OnDelta, ProviderError
 from nanocore.providers.failures import CHECK_ADDRESS, quote, refusal
 from nanocore.providers.fragments import MergeFragments, merge_fragments
+from nanocore.providers.servers import Server, find_server
 from nanocore.providers.sse import EventSplitter
 from nanocore.providers.wire import encode_request
+from nanocore.proxies import proxy_for
 from nanocore.security.secrets import keep_secret
 
 # A stream spends some 300 bytes on each token, so this leaves room for 400,000 of them.
 MAX_RESPONSE_BYTES = 128_000_000
 # The limit is on silence, not on the whole reply. A local model can be slow to begin.
 TIMEOUT = httpx.Timeout(300, connect=10)
+
+CHECK_SERVER = "Check that the server is running, and apiBase in the config."
+CHECK_PROXY = "Check the proxy, or add the server to NO_PROXY."
 
 # Loading the certificates takes far longer than making a client, so it is done once.
 _ssl_context = functools.cache(httpx.create_ssl_context)
@@ -32,7 +37,7 @@ class OpenAICompatibleProvider:
     """The real client. Each request has its own connection, so there is nothing to close.
 
     `extra_body` adds fields to every request, `merge_fragments` joins streamed tool calls, and
-    `transport` takes the place of the network.
+    `transport` takes the place of the network. `name` helps to tell which server this is.
     """
 
     def __init__(
@@ -40,34 +45,42 @@ class OpenAICompatibleProvider:
         api_base: str,
         api_key: str = "",
         *,
+        name: str = "",
         extra_body: Json | None = None,
         merge_fragments: MergeFragments = merge_fragments,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         keep_secret(api_key)
-        self._url = api_base.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        path, mark, query = api_base.partition("?")
+        path = path.rstrip("/").removesuffix("/chat/completions")
+        self._url = f"{path}/chat/completions{mark}{query}"
+        self._name = name
         self._api_key = api_key
         self._extra_body = extra_body or {}
         self._merge_fragments = merge_fragments
         self._transport = transport
 
     async def chat(self, request: LLMRequest, on_delta: OnDelta | None = None) -> LLMResponse:
-        body = encode_request(request, on_delta is not None, self._extra_body)
+        try:
+            server = find_server(httpx.URL(self._url).host, self._name, request.model)
+        except httpx.InvalidURL:
+            raise ProviderError(f"the address is not valid. {CHECK_ADDRESS}", 400) from None
+        body = encode_request(request, on_delta is not None, self._extra_body, server)
+        proxy = None if self._transport else proxy_for(self._url)
+        via = f" through the proxy {_host(proxy)}" if proxy else ""
         try:
             async with (
-                self._client() as client,
+                self._client(server, proxy) as client,
                 client.stream("POST", self._url, content=body) as response,
             ):
                 if not response.is_success:
                     retry_after = response.headers.get("Retry-After", "")
-                    raise refusal(await _text(response), response.status_code, retry_after)
+                    raise refusal(await _text(response), response.status_code, retry_after, via)
                 return await self._read(response, on_delta)
-        except httpx.InvalidURL:
-            raise ProviderError(f"the address is not valid. {CHECK_ADDRESS}", 400) from None
         except httpx.RequestError as error:
-            host, reason = error.request.url.netloc.decode(), str(error) or type(error).__name__
-            advice = "Check that the server is running, and apiBase in the config."
-            report = f"the connection to {host} failed ({quote(reason)}). {advice}"
+            reason = quote(str(error) or type(error).__name__)
+            advice = CHECK_PROXY if proxy else CHECK_SERVER
+            report = f"the connection to {_host(self._url)}{via} failed ({reason}). {advice}"
             raise ProviderError(report) from None  # httpx's error holds the request's headers.
 
     async def _read(self, response: httpx.Response, on_delta: OnDelta | None) -> LLMResponse:
@@ -93,13 +106,29 @@ class OpenAICompatibleProvider:
         await show(last_deltas)
         return reply
 
-    def _client(self) -> httpx.AsyncClient:
+    def _client(self, server: Server, proxy: str | None) -> httpx.AsyncClient:
         headers = {"Content-Type": "application/json"}
         if self._api_key:
             headers["Authorization"] = f"Bearer {self._api_key}"
-        if self._transport:
-            return httpx.AsyncClient(headers=headers, timeout=TIMEOUT, transport=self._transport)
-        return httpx.AsyncClient(headers=headers, timeout=TIMEOUT, verify=_ssl_context())
+        if self._api_key and server.key_header:
+            headers[server.key_header] = self._api_key
+        transport = self._transport or _network(proxy)
+        return httpx.AsyncClient(headers=headers, timeout=TIMEOUT, transport=transport)
+
+
+def _network(proxy: str | None) -> httpx.AsyncBaseTransport:
+    try:
+        return httpx.AsyncHTTPTransport(verify=_ssl_context(), proxy=proxy)
+    except ImportError:
+        advice = "It needs a package. Run: pip install socksio"
+    except (ValueError, httpx.InvalidURL):
+        advice = "Give it as http://HOST:PORT or socks5://HOST:PORT."
+    raise ProviderError(f"the environment's proxy {_host(proxy or '')} is unusable. {advice}", 400)
+
+
+def _host(url: str) -> str:
+    """The host and port, without the password that may stand before them."""
+    return url.partition("://")[2].partition("?")[0].rpartition("@")[2].partition("/")[0]
 
 
 async def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:

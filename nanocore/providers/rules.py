@@ -11,13 +11,34 @@ from nanocore.messages import Json, Message, ToolCall, ToolMessage, UserMessage
 from nanocore.providers.base import LLMRequest
 from nanocore.providers.fake import Reply
 
-MARKER = re.compile(r"\breply with (.+) only\b", re.IGNORECASE | re.DOTALL)
-RECALL = re.compile(r"\b(what|which) marker\b", re.IGNORECASE)
+# "Reply with X only", "say X and nothing else", "answer with just X".
+ASK = r"\b(?:reply|respond|answer|say|return|output|print)(?: back| to me)?(?: with)?+:?\s+"
+IN_SENTENCE = r"(?:(?![.?!]\s).)+?"
+ALONE = r"(?:only|just|exactly|nothing but)"
+MARKERS = [
+    re.compile(ASK + pattern, re.IGNORECASE | re.DOTALL)
+    for pattern in (
+        rf"(?!{ALONE}:?\s+(?!only))({IN_SENTENCE}),? (?:only|and nothing \w+)(?! only)\b",
+        rf"{ALONE}(?: with)?:?\s+(.+?)(?:,? and nothing \w+|[.!]?$|[.!]\s)",
+        r"(?<=reply with )(.+) only\b",
+        r"(?-i:([A-Z][A-Z0-9_-]+))[.!]?$",
+    )
+]
+NOUN = r"(?:marker|word|token|code(?: ?word)?|phrase|string|text)"
+LABEL = re.compile(rf"^(?:the|this) (?:\w+ )?{NOUN}:?\s+(?=\S)", re.IGNORECASE)
+# These speak of a marker and name none: "the same word", "What did I ask you to say?"
+POINTER = re.compile(rf"it|that|(?:the|that|this) (?:\w+ )?{NOUN}(?: again)?", re.IGNORECASE)
+RECALL = re.compile(
+    rf"\b(?:what|which|repeat|recall|remind me)\b[^.?!]*\b(?:marker|(?:ask|tell|told)\w* you"
+    rf"|{NOUN}\b[^.?!]*\b(?:previous|earlier|before|last|did)|(?:previous|earlier|last) {NOUN})\b",
+    re.IGNORECASE,
+)
 READ = re.compile(r"\bread\b(.*)", re.IGNORECASE)
 LIST = re.compile(r"\b(?:list|(?:what|which) files)\b(?:.*\b(?:in|under)\b)?(.*)", re.IGNORECASE)
 QUOTED = re.compile(r"""(?<!\w)(["'`])(.+?)\1""")
 FILLER = {"the", "a", "my", "all", "me", "file", "files", "folder", "directory", "workspace"}
 
+NO_MARKER = "No earlier message in this request names a marker."
 HELP = (
     "I am a fake that follows a few rules. Try 'Reply with HELLO only.', 'What marker did the "
     "previous message ask you to return?', 'List the files.' or 'Read notes.txt.'"
@@ -30,10 +51,8 @@ def answer_by_rules(request: LLMRequest) -> Reply:
     if isinstance(last, ToolMessage):
         results = takewhile(lambda m: isinstance(m, ToolMessage), reversed(request.messages))
         return _say("The tool returned:\n" + "\n".join(result.content for result in results))
-    if marker := MARKER.search(last.content):
-        return _say(marker[1])
-    if RECALL.search(last.content):
-        return _say(_last_marker(earlier) or "No earlier message in this request names a marker.")
+    if (marker := _marker(last.content)) is not None:
+        return _say(marker or _last_marker(earlier) or NO_MARKER)
     if request.tools and (read := READ.search(last.content)) and (path := _path(read[1])):
         return _call(request, "read_file", {"path": path})
     if request.tools and (listing := LIST.search(last.content)):
@@ -41,9 +60,22 @@ def answer_by_rules(request: LLMRequest) -> Reply:
     return _say(HELP)
 
 
+def _marker(text: str) -> str | None:
+    """The marker that a message names. It is empty if the message asks for an earlier one."""
+    found = next(filter(None, (pattern.search(text) for pattern in MARKERS)), None)
+    if RECALL.search(text.replace(found[1], "") if found else text):
+        return ""
+    if not found:
+        return None
+    if POINTER.fullmatch(found[1]) and not found[1].isupper():
+        return ""
+    marker = LABEL.sub("", found[1])
+    return quoted[2] if (quoted := QUOTED.fullmatch(marker)) else marker
+
+
 def _last_marker(messages: Sequence[Message]) -> str | None:
-    markers = (MARKER.search(m.content) for m in reversed(messages) if isinstance(m, UserMessage))
-    return next((marker[1] for marker in markers if marker), None)
+    markers = (_marker(m.content) for m in reversed(messages) if isinstance(m, UserMessage))
+    return next(filter(None, markers), None)
 
 
 def _path(words: str) -> str | None:

@@ -18,7 +18,7 @@ class EventSplitter:
         events = []
         for line in self._whole_lines(self._decoder.decode(chunk)):
             name, _, value = line.partition(":")  # A keep-alive is a line with no name.
-            if name == "data":
+            if name in ("data", "error"):  # llama.cpp has used the second for a failure.
                 self._data.append(value.removeprefix(" "))
             elif not line and self._data:
                 events.append("\n".join(self._data))

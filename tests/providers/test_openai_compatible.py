@@ -71,7 +71,8 @@ async def test_reasoning_is_sent_back_after_a_restart(respx_mock, tmp_path):
     for question in ("What is here?", "Sure?"):
         await AgentLoop(OpenAICompatibleProvider(BASE), tmp_path).process_direct(question)
     replies = [message for message in sent(route)["messages"] if message["role"] == "assistant"]
-    assert [reply["reasoning_content"] for reply in replies] == ["Look.", "Tell."]
+    assert replies[0]["reasoning_content"] == "Look."
+    assert replies[1] == {"role": "assistant", "content": "Empty.", "reasoning": "Tell."}
     assert "list_dir" in [tool["function"]["name"] for tool in sent(route)["tools"]]
 
 

@@ -19,7 +19,7 @@ def says(*messages):
 
 
 @pytest.mark.parametrize(
-    "marker", ["TURN_OK", "two  words", "日本 😀", "only", "read a.txt", "a\nb"]
+    "marker", ["TURN_OK", "two  words", "日本 😀", "only", "read a.txt", "a\nb", "Dr. No"]
 )
 def test_any_marker_is_returned_and_recalled(marker):
     question = UserMessage(f"Do not use any tools. Reply with {marker} only.")
@@ -50,3 +50,36 @@ def test_asking_for_files_makes_a_tool_call(text, name, path):
 def test_a_result_is_quoted_and_anything_else_gets_help():
     assert says(called("a"), result_of("a", "hello")) == "The tool returned:\nhello"
     assert says(UserMessage("Write a poem.")) == HELP
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Do not use any tools. Reply with {} only.",
+        "Reply with {} only. Use only capitals.",
+        "Answer me this. Respond with '{}' only!",
+        "reply only with {}",
+        "Answer with just the word {}. Thanks.",
+        "Say {} and nothing else.",
+        'Reply with exactly "{}" and nothing else.',
+        "Reply with the marker {} only.",
+        "Reply with {}.",
+    ],
+)
+@pytest.mark.parametrize(
+    "recall",
+    [
+        "What marker did the previous message ask you to return? Reply with the marker only.",
+        "Reply with the marker only: which marker was it?",
+        "Which word did I ask for? Answer with one word only.",
+        "What did I ask you to say?",
+        "Reply with the same marker only.",
+        "Repeat the previous token.",
+    ],
+)
+def test_the_wording_may_vary_and_a_recall_names_no_new_marker(question, recall):
+    history = [UserMessage(question.format("PLUM_7"))]
+    for _ in range(3):
+        assert says(*history) == "PLUM_7"
+        history += [AssistantMessage("?"), UserMessage(recall)]
+    assert says(UserMessage(recall)).startswith("No earlier message")
