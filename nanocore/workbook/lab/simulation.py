@@ -17,6 +17,9 @@ Ts = TypeVarTuple("Ts")
 EPOCH = 1_767_225_600.0  # 2026-01-01T00:00:00Z
 MAX_SECONDS = 86_400.0
 
+# Each is shown the tasks that a run leaves waiting, just before they are cancelled.
+leftover_watchers: list[Callable[[set[asyncio.Task[Any]]], None]] = []
+
 
 class SimulatedClock:
     def __init__(self) -> None:
@@ -73,6 +76,8 @@ class SimulatedLoop(asyncio.SelectorEventLoop):
 
     def wind_down(self) -> None:
         """Cancel what is left, let it clean up, and close."""
+        for watcher in leftover_watchers:
+            watcher(asyncio.all_tasks(self))
         for task in asyncio.all_tasks(self):
             task.cancel()
         self.time_passes = False
