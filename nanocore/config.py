@@ -62,6 +62,7 @@ class Config:
     max_tool_result_chars: int = 16_000
     context_window_tokens: int = 128_000
     run_code_timeout_s: float | None = None  # None leaves the tool out.
+    mcp_servers: dict[str, "McpServer"] = field(default_factory=dict, repr=False, hash=False)
 
     @property
     def is_fake(self) -> bool:
@@ -132,7 +133,22 @@ class _RunCode(_Section):
     timeout: float = Field(default=30, gt=0, lt=120)  # The runner gives up on any tool at 120.
 
 
+class McpServer(_Section):
+    """A program to start and talk to over its stdin and stdout, or the URL of one that runs."""
+
+    type: str | None = None
+    command: str = ""
+    args: list[str] = []
+    env: dict[str, str] = Field(default={}, repr=False)
+    cwd: str | None = None
+    url: str = ""
+    headers: dict[str, str] = Field(default={}, repr=False)
+    tool_timeout: float = Field(default=30, gt=0)
+    enabled_tools: list[str] = ["*"]
+
+
 class _Tools(_Section):
+    mcp_servers: dict[str, McpServer] = {}
     run_code: _RunCode = _RunCode()
 
 
@@ -182,6 +198,7 @@ def _resolve(file: _File) -> Config:
         defaults.max_tool_result_chars,
         preset.context_window_tokens,
         run_code.timeout if run_code.enable else None,
+        {n: _mcp_server(s, f"tools.mcpServers.{n}") for n, s in file.tools.mcp_servers.items()},
     )
 
 
@@ -211,6 +228,18 @@ def _endpoint(name: str, provider: _Provider) -> Endpoint:
     except ValidationError:
         raise ConfigError(f"{place}.apiBase: give a URL such as http://127.0.0.1:8080/v1") from None
     return Endpoint(base, key, provider.extra_body or {}, name)
+
+
+def _mcp_server(server: McpServer, place: str) -> McpServer:
+    server.command, server.url = _expand(server.command, place), _expand(server.url, place)
+    server.args = [_expand(word, place) if "${" in word else word for word in server.args]
+    server.cwd = _expand(server.cwd or "", place) or None
+    for values in (server.env, server.headers):
+        for name, value in values.items():
+            values[name] = _expand(value, f"{place}.{name}")
+            if re.search("key|token|secret|password|authorization", name, re.IGNORECASE):
+                keep_secret(values[name].rpartition(" ")[2])  # Without "Bearer".
+    return server
 
 
 def _expand(text: str, place: str) -> str:

@@ -39,9 +39,7 @@ def agent_command(
     real: RealOption = False,
 ) -> None:
     """Send the agent one message, or chat with it."""
-    import asyncio
-
-    with open_agent(workspace, config, logs, real=real) as agent, asyncio.Runner() as event_loop:
+    with open_agent(workspace, config, logs, real=real) as (agent, event_loop):
         try:
             if message is None:
                 chat(lambda line: event_loop.run(take_turn(agent, line, session)))

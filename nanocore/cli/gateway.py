@@ -54,5 +54,5 @@ def gateway(
         with suppress(asyncio.CancelledError):
             await serving
 
-    with open_agent(workspace, config, logs) as agent:
-        asyncio.run(serve(Channel(agent)))
+    with open_agent(workspace, config, logs) as (agent, event_loop):
+        event_loop.run(serve(Channel(agent)))

@@ -2,17 +2,21 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_extra
+from nanocore.security.secrets import redact
 from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
+    from asyncio import Runner
+
     from nanocore.agent.loop import AgentLoop
+    from nanocore.config import Config
 
 DEFAULT_WORKSPACE = Path("~/.nanocore/workspace")
 FAKE_NOTICE = "nanocore: a fake that follows a few rules is answering. For a model, use --config."
@@ -30,8 +34,10 @@ LogsOption = Annotated[bool, typer.Option("--logs/--no-logs", help="Tell on stde
 @contextmanager
 def open_agent(
     workspace: Path, config_file: Path | None, logs: bool, *, real: bool = False
-) -> Iterator["AgentLoop"]:
-    """Build the runtime, and send the block's entries to its log. Await `agent.close()`."""
+) -> Iterator[tuple["AgentLoop", "Runner"]]:
+    """Build the runtime and the event loop to run it on. The block's entries go to its log."""
+    import asyncio
+
     from nanocore.agent.loop import AgentLoop
     from nanocore.config import load_config
     from nanocore.log import JsonlLogger, Logger, TeeLogger, with_logger
@@ -51,5 +57,32 @@ def open_agent(
         print(printable(notice), file=sys.stderr)
     elif config.is_fake:
         print(FAKE_NOTICE, file=sys.stderr)
-    with closing(TeeLogger(*loggers)) as logger, with_logger(logger):
-        yield AgentLoop.from_config(config, workspace, logger=logger)
+    with (
+        closing(TeeLogger(*loggers)) as logger,
+        with_logger(logger),
+        asyncio.Runner() as event_loop,
+    ):
+        agent, servers = AgentLoop.from_config(config, workspace, logger=logger), AsyncExitStack()
+        try:
+            if config.mcp_servers:
+                event_loop.run(_add_mcp_tools(agent, config, servers))
+            yield agent, event_loop
+        finally:
+            event_loop.run(servers.aclose())
+
+
+async def _add_mcp_tools(agent: "AgentLoop", config: "Config", stack: AsyncExitStack) -> None:
+    """The agent is still of use without a server, so a failure is told and passed over."""
+    try:
+        require_extra("mcp", "tools.mcpServers", "mcp")
+    except NanocoreError as missing:
+        print(f"nanocore: {missing}", file=sys.stderr)
+        return
+    from nanocore.mcp_client import connect, tools_of
+
+    connections = await stack.enter_async_context(connect(config.mcp_servers))
+    for tool in tools_of(connections):
+        agent.tools.register(tool)
+    for failed in (connection for connection in connections if connection.problem):
+        notice = f"nanocore: going on without the MCP server {failed.name}: {failed.problem}"
+        print(printable(redact(notice)), file=sys.stderr)
