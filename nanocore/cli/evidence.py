@@ -22,8 +22,8 @@ def trace(
 ) -> None:
     """Run a scenario and show its evidence."""
     from nanocore.workbook import lab
-    from nanocore.workbook.lab.recording import to_recording
     from nanocore.workbook.lab.scenario_file import find_scenario, load_scenario
+    from nanocore.workbook.lab.to_recording import to_recording
 
     try:
         scenario = load_scenario(find_scenario(scenario_file))

@@ -28,7 +28,7 @@ def session(
     from rich.console import Console
 
     from nanocore.session.records import DamagedLine, SessionError, read_records
-    from nanocore.workbook.lab.draw.conversation import find_problems, session_file
+    from nanocore.workbook.record.views.conversation import find_problems, session_file
 
     records = read_records(file.read_bytes(), file)
     damaged = [record for record in records if isinstance(record, DamagedLine)]

@@ -5,8 +5,8 @@ For example: `lab.run(lab.Scenario(model=["Hi."], steps=[lab.Send("Hello.")]))`.
 
 from nanocore.providers.fake import Reply
 from nanocore.workbook.lab import draw
-from nanocore.workbook.lab.driver import Experiment, run, start
 from nanocore.workbook.lab.evidence import Evidence, Turn
+from nanocore.workbook.lab.experiment import Experiment, run, start
 from nanocore.workbook.lab.predictions import Predictions
 from nanocore.workbook.lab.scenario import (
     Crash,

@@ -61,7 +61,7 @@ _latest_depth: ContextVar[int] = ContextVar("latest_depth", default=-1)
 class CallRecorder:
     def __init__(self) -> None:
         # Python reports every resumption of a coroutine as a call; a known frame is one of those.
-        self._depths: dict[FrameType, int] = {}
+        self._known: dict[FrameType, tuple[list[Call] | None, int]] = {}
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -71,7 +71,7 @@ class CallRecorder:
             return
 
         def on_event(frame: FrameType, event: Any, argument: Any) -> None:
-            if event == "call" and id(frame.f_code) in _NAMES and frame not in self._depths:
+            if event == "call" and id(frame.f_code) in _NAMES and frame not in self._known:
                 self._note(frame)
             if previous:
                 previous(frame, event, argument)
@@ -83,15 +83,18 @@ class CallRecorder:
             sys.setprofile(previous)
 
     def _note(self, frame: FrameType) -> None:
-        name = _NAMES[id(frame.f_code)]
-        if name in _ENTRY_NAMES:
-            current_calls.set([])
-            _latest_depth.set(-1)
-        caller = frame.f_back
-        while caller and caller not in self._depths:
+        name, caller = _NAMES[id(frame.f_code)], frame.f_back
+        while caller and caller not in self._known:
             caller = caller.f_back
-        # A new task has no caller on its stack. It belongs under the call that created it.
-        depth = self._depths[frame] = 1 + (self._depths[caller] if caller else _latest_depth.get())
-        _latest_depth.set(depth)
-        if (calls := current_calls.get()) is not None:
-            calls.append(Call(depth, name))
+        if name in _ENTRY_NAMES:
+            calls: list[Call] | None = []
+            depth = -1
+        elif caller:
+            calls, depth = self._known[caller]
+        else:  # A new task has no caller on its stack. It belongs under the call that created it.
+            calls, depth = current_calls.get(), _latest_depth.get()
+        self._known[frame] = calls, depth + 1
+        current_calls.set(calls)
+        _latest_depth.set(depth + 1)
+        if calls is not None:
+            calls.append(Call(depth + 1, name))

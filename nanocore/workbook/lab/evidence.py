@@ -1,32 +1,20 @@
-"""What the lab saw."""
+"""What the lab saw: a record, and beside it what only a live nanocore has."""
 
-from contextlib import suppress
+import traceback
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any
 
 from nanocore.agent.turn import StateTraceEntry, TurnContext
 from nanocore.bus.events import OutboundMessage, Progress
 from nanocore.bus.runtime_events import RuntimeEvent
-from nanocore.jsonl import load_line
 from nanocore.log import Entry
-from nanocore.messages import Json
 from nanocore.providers.base import LLMRequest, LLMResponse, ProviderError
+from nanocore.security.terminal import printable
 from nanocore.workbook.lab.calls import Call
-
-Lane = Literal["messages", "states", "model", "tools", "events", "files"]
-Outcome = Literal["running", "finished", "raised", "cancelled", "crashed"]
-
-
-@dataclass(frozen=True)
-class Moment:
-    """One thing that happened. `turn` counts from 1, and 0 is outside any turn."""
-
-    seconds: float
-    turn: int
-    lane: Lane
-    text: str
-    edge: Literal["begin", "end", "crash"] | None = None
-    label: str | None = None  # Its name in a recording of nanobot, if those list it.
+from nanocore.workbook.record import Crashed, Disk, Moment, Outcome, Record
+from nanocore.workbook.record.views.marks import Mark, marks
+from nanocore.workbook.record.views.report import overview
 
 
 @dataclass(repr=False)
@@ -46,7 +34,9 @@ class Turn(Outside):
     number: int
     ctx: TurnContext  # The live object, as it is now.
     calls: list[Call]
+    parent: int = 0  # The turn inside which this one was started.
     outcome: Outcome = "running"
+    moments: list[Moment] = field(default_factory=list)
     snapshots: dict[str, dict[str, Any]] = field(default_factory=dict)  # `ctx` after each state.
     requests: list[LLMRequest] = field(default_factory=list)
     responses: list[LLMResponse | ProviderError] = field(default_factory=list)
@@ -63,6 +53,10 @@ class Turn(Outside):
         return f"<Turn {self.number} of {self.ctx.session_key!r}: {self.outcome}>"
 
     @property
+    def record(self) -> Record:
+        return Record(tuple(self.moments))
+
+    @property
     def trace(self) -> list[StateTraceEntry]:
         return self.ctx.trace
 
@@ -76,45 +70,40 @@ class Turn(Outside):
         return super().replies + ([self.returned.content] if self.returned else [])
 
 
-@dataclass(frozen=True)
-class Disk:
-    """The workspace at one moment."""
-
-    files: dict[str, bytes]  # By path in the workspace.
-    session_files: dict[str, str]  # The path of each session key that the scenario used.
-
-    def session(self, key: str = "cli:direct") -> list[Json]:
-        """The readable records of a session's file."""
-        return self.records(self.session_files.get(key, ""))
-
-    def checkpoint(self, key: str = "cli:direct") -> list[Json]:
-        """The records of a session's checkpoint; none if there is no checkpoint."""
-        return self.records(self.session_files.get(key, "").replace("sessions/", "checkpoints/", 1))
-
-    def records(self, path: str) -> list[Json]:
-        records = []
-        for line in self.files.get(path, b"").splitlines():
-            with suppress(ValueError):
-                records.append(load_line(line))
-        return records
-
-
 @dataclass(frozen=True, repr=False)
 class Evidence:
     """Everything that a run left behind. In a notebook it draws itself."""
 
+    record: Record
     turns: list[Turn]
     outside: Outside
-    timeline: list[Moment]
     log: list[Entry]
-    disk: Disk  # After the last step, with no shutdown.
-    crashes: list[Disk]  # The same, at each crash.
     loose_ends: list[str]  # Parts of the scenario that never came into play.
+    errors: list[Exception]  # Those that the runtime got over, and the scenario did not ask for.
 
     def __repr__(self) -> str:
         return f"<Evidence of {len(self.turns)} turn(s)>"
 
     def _repr_html_(self) -> str:
-        from nanocore.workbook.lab import draw  # It is built on this module.
+        return overview(self)._repr_html_()
 
-        return draw.overview(self)._repr_html_()
+    @property
+    def disk(self) -> Disk:
+        """The workspace after the last step, with no shutdown."""
+        return self.record.disk
+
+    @property
+    def crashes(self) -> list[Disk]:
+        """The workspace at each crash."""
+        return [crash.disk for crash in self.record.of(Crashed)]
+
+    @cached_property
+    def timeline(self) -> list[Mark]:
+        return marks(self.record)
+
+
+def describe_error(error: Exception) -> str:
+    """An exception in one line, with the function that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    where = frames[-1].name if frames else "Something"
+    return printable(f"{where} raised {type(error).__name__}: {error}")

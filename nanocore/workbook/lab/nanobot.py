@@ -7,9 +7,11 @@ from typing import Any
 
 from nanocore.messages import Json
 from nanocore.workbook.lab.evidence import Evidence
-from nanocore.workbook.lab.recording import to_recording
+from nanocore.workbook.lab.from_recording import from_recording
 from nanocore.workbook.lab.scenario import Scenario, ScenarioError
 from nanocore.workbook.lab.scenario_file import RECORDINGS, parse_scenario
+from nanocore.workbook.lab.to_recording import to_recording
+from nanocore.workbook.record import Record
 
 LIFECYCLE = ("before_run", "before_iteration", "before_execute_tools", "after_")
 
@@ -27,6 +29,11 @@ class Recording:
     observed: Json
     why_we_differ: str | None = None
     instead: Json | None = None  # Our result, by place, where we differ on purpose.
+
+    @property
+    def record(self) -> Record:
+        """What nanobot did, for the same views that draw a run of ours."""
+        return from_recording(self.scenario, self.observed)
 
     def differences(self, evidence: Evidence, *, deliberate: bool = True) -> list[Difference]:
         """Compare a run with this recording. `deliberate=False` leaves out what we meant."""

@@ -1,26 +1,23 @@
-"""The places at which a scenario can hold, slow down, fail or pause the runtime."""
+"""The places at which a scenario can hold, slow down, fail or pause an agent."""
 
 import asyncio
+from contextvars import Context, copy_context
 
-from nanocore.agent.turn import TurnContext
-from nanocore.agent.turn_scope import current_turn
+SCRIPTED_FAILURE = "scripted failure"
 
 
 class Points:
-    """Belongs to one life of the runtime, so a crash forgets every hold."""
-
     def __init__(self) -> None:
         self.held: dict[str, asyncio.Event] = {}
         self.slow: dict[str, float] = {}
         self.failing: set[str] = set()
         self.pause_at: str | None = None
         self.paused: asyncio.Event | None = None
-        self.paused_turn: TurnContext | None = None
+        self.paused_in = Context()  # That of the task which reached the pause.
 
     async def reach(self, point: str) -> None:
         if point == self.pause_at:
-            self.pause_at, self.paused = None, asyncio.Event()
-            self.paused_turn = current_turn.get(None)
+            self.pause_at, self.paused, self.paused_in = None, asyncio.Event(), copy_context()
             asyncio.get_running_loop().stop()
             await self.paused.wait()
         if point in self.held:
@@ -29,9 +26,13 @@ class Points:
             await asyncio.sleep(self.slow[point])
         if point in self.failing:
             self.failing.remove(point)
-            raise RuntimeError("scripted failure")
+            raise RuntimeError(SCRIPTED_FAILURE)
 
     def resume(self) -> None:
         if self.paused:
             self.paused.set()
             self.paused = None
+
+    def forget(self) -> None:
+        """After a crash nothing is held, and whatever was waiting never goes on."""
+        self.held, self.slow, self.failing, self.paused_in = {}, {}, set(), Context()

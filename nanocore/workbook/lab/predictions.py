@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
-from nanocore.workbook.lab.draw.view import MONOSPACE, TINTS, View, escape
+from nanocore.workbook.record.views.view import MONOSPACE, TINTS, View, escape
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

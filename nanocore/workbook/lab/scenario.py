@@ -119,6 +119,13 @@ class Scenario:
     name: str = ""
     description: str = ""
 
+    def __post_init__(self) -> None:
+        for name, one in (("steps", Step), ("model", Reply | str), ("tools", ScriptedTool | str)):
+            if isinstance(value := getattr(self, name), one):  # The brackets were left off.
+                object.__setattr__(self, name, [value])
+        if hasattr(self.model, "chat"):
+            raise ScenarioError("model: this is a provider. Pass it to lab.run as `provider=`.")
+
     @property
     def settings(self) -> Settings:
         return Settings(
@@ -127,6 +134,13 @@ class Scenario:
             tool_timeout_s=self.tool_timeout_s,
             compact_after_tokens=self.compact_after_tokens,
         )
+
+
+def describe(step: Step) -> str:
+    """A step that is no message and no crash, in a few words."""
+    if isinstance(step, SwitchModel):
+        return f"switch to {step.model}"
+    return f"{type(step).__name__.lower()} {getattr(step, 'point', '')}".strip()
 
 
 def check_point(point: str, tool_names: Collection[str], place: str) -> None:

@@ -3,11 +3,10 @@
 import asyncio
 import contextvars
 import ctypes
-import selectors
-import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Executor, Future
-from typing import Any, TypeVar, TypeVarTuple
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any, NoReturn, TypeVar, TypeVarTuple
 
 from nanocore.workbook.lab.scenario import ScenarioError
 
@@ -16,6 +15,10 @@ Ts = TypeVarTuple("Ts")
 
 EPOCH = 1_767_225_600.0  # 2026-01-01T00:00:00Z
 MAX_SECONDS = 86_400.0
+NO_NETWORK = (
+    "Something tried to reach the network, and the lab has none. To see a real model at work, run"
+    " `nanocore agent --record FILE` and then `nanocore trace FILE`."
+)
 
 # Each is shown the tasks that a run leaves waiting, just before they are cancelled.
 leftover_watchers: list[Callable[[set[asyncio.Task[Any]]], None]] = []
@@ -32,43 +35,23 @@ class SimulatedClock:
         return self.elapsed
 
 
-class _SkipWaiting(selectors.SelectSelector):
-    """The loop calls `select` to sleep until its next timer, or with None if it has no timer."""
-
-    def __init__(self, loop: "SimulatedLoop") -> None:
-        super().__init__()
-        self._loop = loop
-
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if timeout is None or (timeout > 0 and not self._loop.time_passes):
-            self._loop.stop()
-        else:
-            self._loop.clock.elapsed += timeout
-            if self._loop.clock.elapsed > MAX_SECONDS:
-                raise ScenarioError("A simulated day has passed, and something is still waiting.")
-        return []
-
-
-class SimulatedLoop(asyncio.SelectorEventLoop):
-    """Does no real input or output, and runs work meant for a thread on the spot."""
+class SimulatedLoop(asyncio.BaseEventLoop):
+    """Has no socket and no thread. Work that is meant for a thread runs on the spot."""
 
     def __init__(self, clock: SimulatedClock) -> None:
-        self.clock = clock
-        self.time_passes = True
-        super().__init__(_SkipWaiting(self))
+        super().__init__()
+        self.clock, self._selector = clock, self
+        self._time_passes = True
+        self._mistake: ScenarioError | None = None
 
-    def time(self) -> float:
-        return self.clock.elapsed
-
-    def run_in_executor(
-        self, executor: Executor | None, func: Callable[[*Ts], T], *args: *Ts
-    ) -> asyncio.Future[T]:
-        future: asyncio.Future[T] = self.create_future()
-        try:
-            future.set_result(func(*args))
-        except Exception as failure:
-            future.set_exception(failure)
-        return future
+    def settle(self, *, time_passes: bool = True) -> None:
+        """Run until nothing is left to do or, if time may not pass, nothing but to wait."""
+        self._time_passes = time_passes
+        with _other_loop_set_aside():
+            self.run_forever()
+        if mistake := self._mistake:
+            self._mistake = None
+            raise mistake
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start a task that inherits no log scope or other context from the caller."""
@@ -80,8 +63,7 @@ class SimulatedLoop(asyncio.SelectorEventLoop):
             watcher(asyncio.all_tasks(self))
         for task in asyncio.all_tasks(self):
             task.cancel()
-        self.time_passes = False
-        self.run_forever()
+        self.settle(time_passes=False)
         self.abandon()
 
     def abandon(self) -> None:
@@ -94,29 +76,61 @@ class SimulatedLoop(asyncio.SelectorEventLoop):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(tasks))
         self.close()
 
+    # What asyncio asks of a loop
 
-def outside_any_loop(work: Callable[[], T]) -> T:
-    """Call `work` where it may run a loop. A notebook's thread is already running one."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        return _in_a_thread(work)
-    return work()
+    def time(self) -> float:
+        return self.clock.elapsed
 
+    def select(self, timeout: float | None) -> list[object]:
+        """The loop calls this to sleep until its next timer, or with None if it has no timer."""
+        if timeout is None or (timeout > 0 and not self._time_passes):
+            self.stop()
+        else:
+            self.clock.elapsed += timeout
+            if self.clock.elapsed > MAX_SECONDS:
+                raise ScenarioError("A simulated day has passed, and something is still waiting.")
+        return []
 
-def _in_a_thread(work: Callable[[], T]) -> T:
-    outcome: Future[T] = Future()
-
-    def call() -> None:
+    def run_in_executor(
+        self, executor: Executor | None, func: Callable[[*Ts], T], *args: *Ts
+    ) -> asyncio.Future[T]:
+        future: asyncio.Future[T] = self.create_future()
         try:
-            outcome.set_result(work())
-        except BaseException as failure:
-            outcome.set_exception(failure)
+            future.set_result(func(*args))
+        except Exception as failure:
+            future.set_exception(failure)
+        return future
 
-    threading.Thread(target=call, daemon=True).start()
-    return outcome.result()
+    async def getaddrinfo(self, *_: object, **__: object) -> NoReturn:
+        # Raised here, it would be taken for a server that is down, and tried again.
+        self._mistake = ScenarioError(NO_NETWORK)
+        self.stop()
+        await self.create_future()
+        raise AssertionError("nothing completes that future")
+
+    create_connection = sock_connect = getaddrinfo
+
+    def _process_events(self, events: object) -> None:
+        pass
+
+    def _write_to_self(self) -> None:
+        pass
+
+
+@contextmanager
+def _other_loop_set_aside() -> Iterator[None]:
+    """A notebook's thread is already running a loop. In that same thread, Ctrl-C reaches us."""
+    loop = asyncio._get_running_loop()
+    task = asyncio.current_task() if loop else None
+    if loop and task:
+        asyncio._leave_task(loop, task)
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(loop)
+        if loop and task:
+            asyncio._enter_task(loop, task)
 
 
 def simulate(work: Coroutine[Any, Any, T]) -> T:
@@ -124,14 +138,10 @@ def simulate(work: Coroutine[Any, Any, T]) -> T:
     loop = SimulatedLoop(SimulatedClock())
     task = loop.create_task(work)
     task.add_done_callback(lambda _: loop.stop())
-
-    def drive() -> T:
-        try:
-            loop.run_forever()
-            if not task.done():
-                raise ScenarioError("Everything is waiting, and nothing is left to wake it.")
-            return task.result()
-        finally:
-            loop.wind_down()
-
-    return outside_any_loop(drive)
+    try:
+        loop.settle()
+        if not task.done():
+            raise ScenarioError("Everything is waiting, and nothing is left to wake it.")
+        return task.result()
+    finally:
+        loop.wind_down()

@@ -6,6 +6,7 @@ import pytest
 
 from nanocore.workbook import lab
 from nanocore.workbook.lab import nanobot
+from nanocore.workbook.lab.to_recording import to_recording
 
 
 @pytest.mark.parametrize("name", nanobot.names())
@@ -32,5 +33,6 @@ def test_turns_released_together_interleave_as_in_nanobot():
     steps = [lab.Send("A?", "lab:a"), lab.Send("B?", "lab:b")]
     steps = [lab.Hold("state:RUN"), *steps, lab.Release("state:RUN")]
     evidence = lab.run(lab.Scenario(path="bus", model=["1", "2"], steps=steps))
-    labels = [m.label for m in evidence.timeline if m.label in ("model:1", "model:2", "reply")]
+    labels = [label.split()[-1] for label in to_recording(evidence)["timeline"]]
+    labels = [label for label in labels if label in ("model:1", "model:2", "reply")]
     assert labels == ["model:1", "model:2", "reply", "reply"]

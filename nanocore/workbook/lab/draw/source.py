@@ -1,11 +1,14 @@
 """Shows source code from the live objects, so that a lesson cannot drift from the runtime."""
 
+import ast
 import inspect
+import linecache
 import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from nanocore.workbook.lab.draw.view import MONOSPACE, RULE, View, caption, escape, stack
+from nanocore.errors import NanocoreError
+from nanocore.workbook.record.views.view import MONOSPACE, RULE, View, caption, escape, stack
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -51,8 +54,27 @@ def source(*objects: Any) -> View:
 
 def _source(thing: Any) -> Source:
     thing = inspect.unwrap(getattr(thing, "fget", thing))
+    if not hasattr(thing, "__name__"):  # An object stands for its class.
+        thing = type(thing)
     module = getattr(thing, "__module__", thing.__name__)
-    title = f"{module.replace('.', '/')}.py"
+    title = "This notebook" if module == "__main__" else f"{module.replace('.', '/')}.py"
     if not inspect.ismodule(thing):
         title += f": {thing.__qualname__}"
-    return Source(title, textwrap.dedent(inspect.getsource(thing)))
+    try:
+        code = inspect.getsource(thing)
+    except (OSError, TypeError):
+        code = _class_in_a_cell(thing)
+    return Source(title, textwrap.dedent(code))
+
+
+def _class_in_a_cell(thing: Any) -> str:
+    """A class does not know which cell it was written in, but its methods do."""
+    for method in filter(inspect.isfunction, getattr(thing, "__dict__", {}).values()):
+        lines, at = linecache.getlines(method.__code__.co_filename), method.__code__.co_firstlineno
+        for node in ast.walk(ast.parse("".join(lines))):
+            if isinstance(node, ast.ClassDef) and node.name == thing.__name__:
+                start = min([node.lineno, *(line.lineno for line in node.decorator_list)])
+                if start <= at <= (node.end_lineno or 0):
+                    return "".join(lines[start - 1 : node.end_lineno])
+    advice = "A class from a cell is found through its methods, so it needs at least one."
+    raise NanocoreError(f"Python has no source for {thing.__name__}. {advice}")

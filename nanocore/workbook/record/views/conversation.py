@@ -14,8 +14,8 @@ from nanocore.session.records import (
     Record,
     read_records,
 )
-from nanocore.workbook.lab.draw.view import Cell, Table, View, clip
-from nanocore.workbook.lab.evidence import Disk, Evidence
+from nanocore.workbook.record import Disk, Recorded
+from nanocore.workbook.record.views.view import Cell, Table, View, clip
 
 ROLES = {"system": "grey", "user": "blue", "assistant": "purple", "tool": "green"}
 
@@ -23,11 +23,11 @@ ROLES = {"system": "grey", "user": "blue", "assistant": "purple", "tool": "green
 def messages(items: Iterable[Message | Json], title: str = "Messages") -> View:
     """A list of messages, such as a request's."""
     typed = (item if isinstance(item, Message) else from_dict(item) for item in items)
-    rows = [[Cell(str(index), faint=True), *_cells(m)] for index, m in enumerate(typed)]
+    rows = [[Cell(str(index), faint=True), *message_cells(m)] for index, m in enumerate(typed)]
     return Table(title, ["", "role", "content", "notes"], rows)
 
 
-def session(source: Evidence | Disk, key: str | None = None, title: str | None = None) -> View:
+def session(source: Recorded | Disk, key: str | None = None, title: str | None = None) -> View:
     """A session's file, record by record. Without a key, the first session."""
     disk, key = _disk_and_key(source, key)
     path = disk.session_files.get(key, "")
@@ -36,7 +36,7 @@ def session(source: Evidence | Disk, key: str | None = None, title: str | None =
     return session_file(read_records(disk.files[path], Path(path)), title or path)
 
 
-def checkpoint(source: Evidence | Disk, key: str | None = None, title: str = "Checkpoint") -> View:
+def checkpoint(source: Recorded | Disk, key: str | None = None, title: str = "Checkpoint") -> View:
     """The messages in a session's checkpoint."""
     disk, key = _disk_and_key(source, key)
     if records := disk.checkpoint(key):
@@ -66,8 +66,8 @@ def find_problems(records: Sequence[Record]) -> list[tuple[int, str]]:
     return sorted(damage + [(stored[index].line, fault) for index, fault in faults])
 
 
-def _disk_and_key(source: Evidence | Disk, key: str | None) -> tuple[Disk, str]:
-    disk = source.disk if isinstance(source, Evidence) else source
+def _disk_and_key(source: Recorded | Disk, key: str | None) -> tuple[Disk, str]:
+    disk = source if isinstance(source, Disk) else source.record.disk
     return disk, next(iter(disk.session_files), "cli:direct") if key is None else key
 
 
@@ -80,18 +80,23 @@ def _record_cells(record: Record) -> list[Cell]:
             return [Cell("metadata", "teal"), Cell(clip("\n".join(facts), 600)), Cell(note)]
         case MessageRecord(_, message, command, latency_ms):
             notes = ["command"] * command + [f"latency_ms {latency_ms}"] * (latency_ms is not None)
-            return _cells(message, *notes)
+            return message_cells(message, *notes)
     return [Cell("damaged", "red"), Cell(), Cell()]
 
 
-def _cells(message: Message, *more_notes: str) -> list[Cell]:
+def message_cells(message: Message, *more_notes: str, whole: bool = False) -> list[Cell]:
+    """The role, the content and the notes."""
+
+    def cut(text: str, limit: int) -> str:
+        return text if whole else clip(text, limit)
+
     notes = []
     if isinstance(message, AssistantMessage):
         for call in message.tool_calls:
-            notes.append(f"calls {call.id}: {call.name}({clip(call.arguments_text, 80)})")
+            notes.append(f"calls {call.id}: {call.name}({cut(call.arguments_text, 80)})")
         if message.reasoning_content:
-            notes.append(f"reasoning: {clip(message.reasoning_content, 80)}")
+            notes.append(f"reasoning: {cut(message.reasoning_content, 80)}")
     if isinstance(message, ToolMessage):
         notes.append(f"answers {message.tool_call_id}")
     role = Cell(message.role, ROLES[message.role])
-    return [role, Cell(clip(message.content, 400)), Cell("\n".join([*notes, *more_notes]))]
+    return [role, Cell(cut(message.content, 400)), Cell("\n".join([*notes, *more_notes]))]

@@ -1,9 +1,14 @@
 """Evidence in the JSON shape that the recordings of nanobot have."""
 
+from collections.abc import Iterator
+from itertools import count
+
 from nanocore.bus import events as bus
 from nanocore.bus.runtime_events import RuntimeEvent
 from nanocore.messages import Json, to_dict
-from nanocore.workbook.lab.evidence import Disk, Evidence, Moment, Outside, Turn
+from nanocore.workbook import record as kinds
+from nanocore.workbook.lab.evidence import Evidence, Outside, Turn
+from nanocore.workbook.record import Disk, Record
 
 
 def to_recording(evidence: Evidence) -> Json:
@@ -14,7 +19,7 @@ def to_recording(evidence: Evidence) -> Json:
     }
     return {
         "turns": [_turn(turn) for turn in evidence.turns],
-        "timeline": [_label(moment) for moment in evidence.timeline if moment.label],
+        "timeline": list(_labels(evidence.record)),
         **_without_empty(recording),
     }
 
@@ -83,10 +88,23 @@ def _message(message: bus.OutboundMessage | bus.Progress) -> Json:
             return {"kind": "retry_wait", "content": reason}
 
 
-def _label(moment: Moment) -> str:
-    if moment.label and moment.label.startswith("step "):
-        return moment.label
-    return f"turn {moment.turn}: {moment.label}" if moment.turn else f"outside: {moment.label}"
+def _labels(record: Record) -> Iterator[str]:
+    steps = count(1)
+    for moment in record.moments:
+        whose = f"turn {moment.turn}" if moment.turn else "outside"
+        match moment:
+            case kinds.Received(parent=0) | kinds.Note() | kinds.Crashed():
+                yield f"step {next(steps)}"
+            case kinds.Request(number):
+                yield f"{whose}: model:{number}"
+            case kinds.ToolStart(_, name):
+                yield f"{whose}: start {name}"
+            case kinds.ToolEnd(_, name, _, "finished" | "raised"):
+                yield f"{whose}: end {name}"
+            case kinds.Event(name, fields):
+                yield f"{whose}: {name} {fields.get('status', '')}".strip()
+            case kinds.Sent(on_bus=True):
+                yield f"{whose}: reply"
 
 
 def _sessions(disk: Disk) -> Json:

@@ -1,15 +1,17 @@
-"""Views of one turn: its trace, its context, its calls and its log."""
+"""Views of what only a live nanocore has: a turn's context, its calls and the log."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nanocore.bus.events import OutboundMessage
 from nanocore.log import Entry
 from nanocore.providers.base import Usage
 from nanocore.session.session import Session
-from nanocore.workbook.lab.draw.view import Cell, Table, View, clip
-from nanocore.workbook.lab.evidence import Turn
+from nanocore.workbook.lab.evidence import Evidence, Turn
+from nanocore.workbook.record import Recorded
+from nanocore.workbook.record.views import report
+from nanocore.workbook.record.views.view import Cell, Table, View, clip, side_by_side, stack, table
 
 FIELDS = (
     "session",
@@ -21,31 +23,6 @@ FIELDS = (
     "latency_ms",
     "outbound",
 )
-
-
-def trace(turn: Turn, title: str = "State trace (simulated time)") -> View:
-    """Each state with the event it returned, and a bar for its duration."""
-    longest = max((entry.duration_ms for entry in turn.trace), default=0) or 1
-    rows = [
-        [
-            Cell(entry.state.name, "red" if entry.error else "blue"),
-            Cell(f"✗ {entry.error}" if entry.error else entry.event),
-            Cell(f"{entry.duration_ms:.0f}"),
-            Cell(tint="blue", bar=entry.duration_ms / longest),
-        ]
-        for entry in turn.trace
-    ]
-    return Table(title, ["state", "event", "ms", ""], rows)
-
-
-def bars(title: str, values: Mapping[str, float], unit: str = "", up_to: float = 0) -> View:
-    """Any named amounts, as bars. Charts with the same `up_to` have the same scale."""
-    largest = max([up_to, *values.values()]) or 1
-    rows = [
-        [Cell(name), Cell(f"{value:g}"), Cell(tint="purple", bar=max(value, 0) / largest)]
-        for name, value in values.items()
-    ]
-    return Table(title, ["", unit, ""], rows)
 
 
 def context(turn: Turn, fields: Sequence[str] = FIELDS) -> View:
@@ -84,6 +61,19 @@ def log(entries: Iterable[Entry], title: str = "Log entries") -> View:
         )
         rows.append([Cell(entry.event, tint), Cell(scopes, faint=True), Cell(" ".join(fields))])
     return Table(title, ["event", "scopes", "fields"], rows)
+
+
+def page(evidence: Recorded, title: str, description: str = "") -> str:
+    """One HTML document with no scripts and nothing to fetch."""
+    if not isinstance(evidence, Evidence):
+        return report.page(evidence, title, description)
+    inside = {turn.number: _inside(turn) for turn in evidence.turns}
+    return report.page(evidence, title, description, inside, [log(evidence.log, "Structured log")])
+
+
+def _inside(turn: Turn) -> View:
+    hooks = table("Hooks", ["callback"], ([hook] for hook in turn.hooks))
+    return stack(side_by_side(calls(turn), hooks), context(turn))
 
 
 def _brief(value: Any) -> str:

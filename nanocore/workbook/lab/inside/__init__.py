@@ -1,0 +1,1 @@
+"""What can be seen only from inside nanocore's own runtime, and the driver that runs it."""

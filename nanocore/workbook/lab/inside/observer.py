@@ -1,0 +1,171 @@
+"""The lab's witness, which keeps the runtime's live objects beside the record."""
+
+import copy
+import dataclasses
+import sys
+from itertools import count
+from typing import Any
+
+from nanocore.agent.hook import AgentHook, HookContext
+from nanocore.agent.turn import TurnContext
+from nanocore.bus.events import OutboundMessage, ProgressMessage
+from nanocore.bus.runtime_events import RuntimeEvent
+from nanocore.log import Entry, Logger
+from nanocore.log.entry import deliver
+from nanocore.providers.base import LLMRequest, ProviderError
+from nanocore.workbook import record
+from nanocore.workbook.lab.calls import current_calls
+from nanocore.workbook.lab.evidence import Outside, Turn
+from nanocore.workbook.lab.inside.witness import Witness
+from nanocore.workbook.lab.points import SCRIPTED_FAILURE
+from nanocore.workbook.lab.scenario import Scenario, ScriptedTool
+from nanocore.workbook.lab.simulation import SimulatedClock
+from nanocore.workbook.record import Moment, Place, Record
+
+
+class Observer(Witness):
+    """Outlives crashes."""
+
+    def __init__(self, scenario: Scenario, clock: SimulatedClock, logger: Logger) -> None:
+        about = Record(name=scenario.name, description=scenario.description)
+        super().__init__(clock.monotonic, about, self._keep)
+        self.turns: list[Turn] = []
+        self.outside = Outside()
+        self.log: list[Entry] = []
+        self.errors: list[Exception] = []
+        self.sealed = False  # The scenario is over, and what follows is the lab tidying up.
+        self._scripted = {tool.name for tool in scenario.tools if isinstance(tool, ScriptedTool)}
+        self._ids = count(1)
+        self._logger = logger
+
+    @property
+    def turn(self) -> Turn | None:
+        return self._turn_at(self.place)
+
+    def new_id(self) -> str:
+        return f"{next(self._ids):08d}"
+
+    def seal(self) -> None:
+        self.sealed = True
+        for turn in self.turns:
+            if turn.outcome == "running":  # It is about to be cancelled, which would change it.
+                turn.ctx = dataclasses.replace(turn.ctx, trace=list(turn.ctx.trace))
+                turn.calls = list(turn.calls)
+
+    def on_turn(self, ctx: TurnContext, place: Place) -> None:
+        if not self.sealed:
+            calls = current_calls.get() or []
+            self.turns.append(Turn(number=place.turn, parent=place.parent, ctx=ctx, calls=calls))
+
+    def on_return(self, result: OutboundMessage | Exception, place: Place) -> None:
+        super().on_return(result, place)
+        match self._turn_at(place), result:
+            case Turn() as turn, Exception() as failure:
+                turn.raised = failure
+            case Turn() as turn, OutboundMessage() as reply:
+                turn.returned = reply
+
+    def on_outbound(self, message: OutboundMessage | ProgressMessage) -> None:
+        super().on_outbound(message)
+        if not self.sealed:
+            sent = message.progress if isinstance(message, ProgressMessage) else message
+            (self.turn or self.outside).outbound.append(sent)
+
+    def on_event(self, event: RuntimeEvent) -> Place:
+        place = super().on_event(event)
+        if not self.sealed:
+            (self._turn_at(place) or self.outside).events.append(event)
+        return place
+
+    def log_entry(self, entry: Entry) -> None:
+        if self.sealed:
+            return
+        self.log.append(entry)
+        deliver(self._logger, entry)
+        super().log_entry(entry)
+        if entry.fields.get("level") == "error":
+            self._note_error()
+        elif entry.event == "nanocore.model.retried" and self.turn:
+            self.turn.retry_sleeps.append(entry.fields["seconds"])
+
+    def hook(self) -> AgentHook:
+        """A hook that notes each callback by name, some with the detail that tells them apart."""
+
+        def callback(name: str) -> Any:
+            async def note(context: HookContext, *arguments: Any) -> None:
+                if turn := self.turn:
+                    turn.hooks.append(f"{name} {_detail(name, context, *arguments)}".strip())
+
+            return note
+
+        hook = AgentHook()
+        for name in vars(AgentHook):
+            if name.startswith(("before_", "after_", "on_")):
+                setattr(hook, name, callback(name))
+        return hook
+
+    def _turn_at(self, place: Place) -> Turn | None:
+        return self.turns[place.turn - 1] if place.turn and not self.sealed else None
+
+    def _keep(self, moment: Moment) -> None:
+        if self.sealed:
+            return
+        self.moments.append(moment)
+        match moment:
+            case record.Crashed():
+                for turn in self.turns:
+                    if turn.outcome == "running":
+                        turn.outcome = "crashed"
+                        turn.moments.append(moment)
+            case record.ToolEnd(raised=kind) if kind and moment.name not in self._scripted:
+                self._note_error()
+        if moment.turn:
+            _add_to(self.turns[moment.turn - 1], moment)
+
+    def _note_error(self) -> None:
+        """The runtime is getting over an exception. Keep it, unless the scenario asked for it."""
+        error = sys.exception()
+        unplanned = not isinstance(error, ProviderError) and str(error) != SCRIPTED_FAILURE
+        if isinstance(error, Exception) and unplanned and error not in self.errors:
+            self.errors.append(error)
+
+
+def _add_to(turn: Turn, moment: Moment) -> None:
+    turn.moments.append(moment)
+    match moment:
+        case record.Request(_, model, messages, tools, stream):
+            turn.requests.append(LLMRequest(model, messages, tools))
+            turn.streamed_requests.append(stream)
+        case record.Response(_, reply):
+            turn.responses.append(reply)
+        case record.Failure() if isinstance(error := sys.exception(), ProviderError):
+            turn.responses.append(error)
+        case record.ToolStart(_, name, arguments):
+            turn.tool_runs.append(["start", name, arguments])
+        case record.ToolEnd(_, name, _, "finished" | "raised"):
+            turn.tool_runs.append(["end", name])
+        case record.StateEnd(name):
+            turn.snapshots[name] = _snapshot(turn)
+            turn.outcome = moment.outcome
+
+
+def _snapshot(turn: Turn) -> dict[str, Any]:
+    values = {name: v.copy() if isinstance(v, list) else v for name, v in vars(turn.ctx).items()}
+    if session := copy.copy(turn.ctx.session):
+        session.records, session.history = list(session.records), list(session.history)
+    return values | {"session": session}
+
+
+def _detail(callback: str, context: HookContext, argument: Any = None, *_: object) -> object:
+    match callback:
+        case "before_iteration" | "after_iteration":
+            return context.iteration
+        case "on_stream_end":
+            return "resuming" if argument else "final"
+        case "on_tool_start":
+            return argument.id
+        case "on_tool_end":
+            return argument.call.id
+        case "on_finally":
+            return context.stop_reason
+    return ""

@@ -1,0 +1,1 @@
+"""Views of a record. Each draws itself in a notebook, and `print` shows it in a terminal."""
