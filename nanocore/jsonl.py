@@ -7,17 +7,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from nanocore.security.secrets import redact
+from nanocore.security.secrets import redact_values
 
 # How a file begins if it was saved as UTF-16 or UTF-32, with or without a byte order mark.
 WIDE_TEXT = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE, b"{\0", b"\0{")
 
-_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str).encode
+_encode = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, default=lambda value: redact_values(str(value))
+).encode
 
 
 def dump_line(record: Mapping[str, Any]) -> bytes:
     """Encode one record. Half an emoji has no UTF-8 form, so it is kept as a JSON escape."""
-    return (redact(_encode(record)) + "\n").encode("utf-8", "backslashreplace")
+    return (_encode(redact_values(record)) + "\n").encode("utf-8", "backslashreplace")
 
 
 def load_line(line: bytes) -> dict[str, Any]:

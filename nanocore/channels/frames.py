@@ -9,7 +9,7 @@ from nanocore.bus import events, runtime_events
 from nanocore.errors import NanocoreError
 from nanocore.jsonl import load_line
 from nanocore.messages import Json
-from nanocore.security.secrets import redact
+from nanocore.security.secrets import redact_values
 
 PROTOCOL = 1
 MAX_FRAME_BYTES = 256 * 1024
@@ -72,8 +72,7 @@ def _decode(data: str | bytes) -> Json:
 
 def encode(frame: Json) -> str:
     """The result is ASCII, so its length is its size, and half an emoji is a harmless escape."""
-    safe = {name: redact(v) if isinstance(v, str) else v for name, v in frame.items()}
-    return json.dumps(safe, separators=(",", ":"))
+    return json.dumps(redact_values(frame), separators=(",", ":"))
 
 
 def describe(happening: events.Progress | runtime_events.RuntimeEvent) -> Json:
@@ -88,7 +87,7 @@ def describe(happening: events.Progress | runtime_events.RuntimeEvent) -> Json:
         case events.Remark(content):
             return {"type": "remark", "content": content}
         case events.ToolStarted(call):
-            shown = redact(call.arguments_text)[:ARGUMENTS_SHOWN]
+            shown = call.arguments_text[:ARGUMENTS_SHOWN]
             return {"type": "tool_started", "id": call.id, "name": call.name, "arguments": shown}
         case events.ToolFinished(call, ok):
             return {"type": "tool_finished", "id": call.id, "name": call.name, "ok": ok}

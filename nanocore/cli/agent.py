@@ -14,7 +14,6 @@ from nanocore.cli.setup import (
     open_agent,
 )
 from nanocore.errors import NanocoreError
-from nanocore.security.secrets import redact
 from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ def chat(send: Callable[[str], None]) -> None:
         except KeyboardInterrupt:  # asyncio has cancelled the turn and waited for it to end.
             print("Stopped.", file=sys.stderr)
         except NanocoreError as error:
-            print(f"nanocore: {printable(redact(str(error)))}", file=sys.stderr)
+            print(f"nanocore: {printable(str(error))}", file=sys.stderr)
 
 
 def _read_line() -> str | None:

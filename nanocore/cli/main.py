@@ -7,7 +7,6 @@ import typer
 
 from nanocore.cli import agent, course, evidence, gateway, grade, lessons, log, session
 from nanocore.errors import NanocoreError
-from nanocore.security.secrets import redact
 from nanocore.security.terminal import printable
 
 app = typer.Typer(
@@ -27,7 +26,7 @@ def main() -> None:
     try:
         app(prog_name="nanocore")
     except (NanocoreError, OSError) as error:
-        sys.exit(f"nanocore: {printable(redact(_wording(error)))}")
+        sys.exit(f"nanocore: {printable(_wording(error))}")
 
 
 def _wording(error: Exception) -> str:

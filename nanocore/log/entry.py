@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, Protocol
 
-from nanocore.security.secrets import redact
 from nanocore.security.terminal import printable
 
 LOG_FORMAT = 1
@@ -74,4 +73,4 @@ def report_failure(logger: Logger, failure: Exception) -> None:
     if not any(logger is known for known in _reported):
         _reported.append(logger)
         report = f"nanocore: the log destination {type(logger).__name__} failed: {failure!r}"
-        print(printable(redact(report)), file=sys.stderr)
+        print(printable(report), file=sys.stderr)

@@ -36,7 +36,7 @@ def with_logger(logger: Logger, clock: Clock = SYSTEM_CLOCK) -> Iterator[None]:
 @contextmanager
 def with_context(name: str, value: object) -> Iterator[None]:
     """Add the scope `name=value` to this block's entries."""
-    token = _scopes.set((*_scopes.get(), _text(f"{name}={value}")))
+    token = _scopes.set((*_scopes.get(), f"{name}={_text(value)}"))
     try:
         yield
     finally:
@@ -68,7 +68,7 @@ def warn(event: str, message: str, /, **fields: Any) -> None:
 def error(event: str, message: str, /, **fields: Any) -> None:
     """Like `info`, for something that failed. With no destination, stderr is told instead."""
     if _logger.get() is _UNSET:
-        print(f"nanocore: {printable(redact(message))}", file=sys.stderr)
+        print(f"nanocore: {printable(message)}", file=sys.stderr)
     log_fields(event, {"level": "error", "message": message, **fields})
 
 

@@ -1,18 +1,31 @@
-"""API keys are named once and then blanked wherever text is logged, stored or shown."""
+"""API keys are named once, and then blanked at each place where data leaves.
+
+Those are a line of a file (`jsonl.dump_line`), a log entry (`log.scope.plain`), a reply and its
+progress, a frame, the terminal (`printable`), a tool's result and a `ProviderError`. Other code
+has one duty: to redact a text before cutting it, or half a key could be left.
+"""
+
+import json
+from typing import Any
 
 REDACTED = "[redacted]"
 
 # Local servers take placeholders such as "ollama"; blanking those would damage ordinary text.
 MIN_SECRET_CHARS = 8
 
+# These hold our own words, which must stay readable even if "assistant" is somebody's token.
+_TAGS = ("role", "type", "_type")
+
 _secrets: list[str] = []
 
 
 def keep_secret(secret: str) -> None:
     """Have `redact` blank this text for the rest of the process."""
-    if len(secret) >= MIN_SECRET_CHARS and secret not in _secrets:
-        _secrets.append(secret)
-        _secrets.sort(key=len, reverse=True)  # One key may contain another.
+    if len(secret) >= MIN_SECRET_CHARS:
+        # A call's arguments are JSON text and an error is often a repr. Both escape a quote.
+        escaped = [json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)]
+        spellings = {secret, *(quoted[1:-1] for quoted in escaped), *_secrets}
+        _secrets[:] = sorted(spellings, key=len, reverse=True)  # One key may contain another.
 
 
 def redact(text: str) -> str:
@@ -20,6 +33,17 @@ def redact(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, REDACTED)
     return text
+
+
+def redact_values(data: Any) -> Any:
+    """Redact the texts in a record that is about to be encoded, and leave its shape alone."""
+    if not _secrets:
+        return data
+    if isinstance(data, dict):
+        return {name: v if name in _TAGS else redact_values(v) for name, v in data.items()}
+    if isinstance(data, list | tuple):
+        return [redact_values(item) for item in data]
+    return redact(data) if isinstance(data, str) else data
 
 
 class StreamRedactor:

@@ -1,10 +1,14 @@
 """Text that must not get out: keys, and what a terminal would obey."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nanocore.messages import ToolCall, from_dict
 from nanocore.security.secrets import StreamRedactor, keep_secret, redact
 from nanocore.security.terminal import printable
+from nanocore.workbook import lab
+from nanocore.workbook.lab import Reply, Scenario, ScriptedTool, Send
 
 KEY = "sk-sk-12345"
 
@@ -31,3 +35,16 @@ def test_a_stream_is_redacted_as_the_whole_text_would_be(words, size):
 def test_control_characters_are_spelt_out_and_ordinary_text_is_not():
     assert printable("\x1b[2J\r\x9b\ud83d") == r"\x1b[2J\r\x9b\ud83d"
     assert printable("Blåbær 😀\t\r\n") == "Blåbær 😀\t\n"
+
+
+@pytest.mark.parametrize("key", ['sk-"quoted"-1', "sk-back\\slash", "nanocore", "assistant"])
+def test_a_key_of_any_spelling_is_blanked_and_spoils_no_record(key):
+    keep_secret(key)
+    echo = Reply(tool_calls=[ToolCall("c", "a", {"key": key})])
+    scenario = Scenario(tools=[ScriptedTool("a")], model=[echo, "Done."], steps=[Send("Go.")])
+    evidence = lab.run(scenario)
+    call = from_dict(evidence.disk.session()[2]).tool_calls[0]
+    assert call.arguments == {"key": "[redacted]"}
+    [started] = [entry for entry in evidence.log if entry.event == "nanocore.tool.started"]
+    assert started.fields["message"] == 'Tool call: a({"key": "[redacted]"})'
+    assert started.scope("nanocore.session.key") == "cli:direct"
