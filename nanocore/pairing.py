@@ -7,12 +7,22 @@ pair would get every later message in the session refused too.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from nanocore.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
+from nanocore.messages import (
+    AssistantMessage,
+    Json,
+    Message,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+    from_dict,
+)
 
 INTERRUPTED_RESULT = "Error: interrupted before this tool finished. It may or may not have acted."
 
 
-def find_faults(messages: Sequence[Message], *, stored: bool = False) -> list[tuple[int, str]]:
+def find_faults(
+    messages: Sequence[Message | Json], *, stored: bool = False
+) -> list[tuple[int, str]]:
     """Name each broken rule, with the index of the message that breaks it.
 
     In a whole `stored` history a later turn may use an id again, as the model sees only a window.
@@ -38,7 +48,7 @@ def find_faults(messages: Sequence[Message], *, stored: bool = False) -> list[tu
     return sorted(faults)
 
 
-def repair(messages: Sequence[Message]) -> list[Message]:
+def repair(messages: Sequence[Message | Json]) -> list[Message]:
     """Make a valid list, changing as little as possible.
 
     Results are put in the order of their calls, and a missing one is filled in. Orphan results
@@ -78,14 +88,15 @@ def call_ids(messages: Sequence[Message]) -> set[str]:
 
 
 def _exchanges(
-    messages: Sequence[Message],
+    messages: Sequence[Message | Json],
 ) -> Iterator[tuple[int, Message | None, list[ToolMessage]]]:
     """Yield each message with its index and the results that follow it.
 
     Results at the very start follow nothing, so they come with None.
     """
     head_index, head, results = -1, None, list[ToolMessage]()
-    for index, message in enumerate(messages):
+    for index, given in enumerate(messages):
+        message = from_dict(given) if isinstance(given, dict) else given
         if isinstance(message, ToolMessage):
             results.append(message)
         else:

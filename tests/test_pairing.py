@@ -56,3 +56,8 @@ def test_a_repaired_list_is_valid_keeps_every_question_and_needs_no_more_repair(
     assert find_faults(repaired) == []
     assert repaired.count(GO) == messages.count(GO)
     assert repair(repaired) == repaired
+
+
+def test_messages_may_be_given_as_dicts():
+    orphan = [{"role": "user", "content": "Hi."}, {"role": "tool", "tool_call_id": "c1"}]
+    assert find_faults(orphan) == [(1, "is a result for c1, with no open call")]

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from nanocore.atomic import write_whole
 from nanocore.security.paths import RESERVED, confine
 from nanocore.security.secrets import redact
 from nanocore.tools.base import Tool, ToolError
@@ -69,7 +70,7 @@ class WriteFileTool(_FileTool):
     async def execute(self, path: str, content: str) -> str:
         with self._at(path) as file:
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(content, encoding="utf-8", errors="replace", newline="")
+            write_whole(file, content.encode("utf-8", "replace"))
         return f"Wrote {len(content)} characters to {path}."
 
 

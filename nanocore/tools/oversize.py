@@ -4,6 +4,8 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
+from nanocore.atomic import write_whole
+
 FOLDER = "tool-results"
 PREVIEW_CHARS = 1_200
 
@@ -25,5 +27,5 @@ def _put_away(content: str, workspace: Path) -> str:
     # Named by content: a call id is the model's text, and may be no safe file name.
     path = f"{FOLDER}/{hashlib.sha256(data).hexdigest()[:16]}.txt"
     (workspace / FOLDER).mkdir(exist_ok=True)
-    (workspace / path).write_bytes(data)
+    write_whole(workspace / path, data)
     return path

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from dataclasses import replace
 
 from nanocore.messages import Json, ToolCall
 from nanocore.security.secrets import redact
@@ -28,6 +29,13 @@ class ToolRegistry:
     def definitions(self) -> tuple[Json, ...]:
         return tuple(tool.definition() for tool in self._tools.values())
 
+    def prepare(self, call: ToolCall) -> ToolCall:
+        """The call with the arguments that its tool will get. One that cannot run is unchanged."""
+        try:
+            return replace(call, arguments=self._check(call)[1])
+        except Exception:  # `execute` will meet the same fault, and word it.
+            return call
+
     async def execute(self, call: ToolCall, timeout_s: float | None = None) -> ToolResult:
         """Run a call. A failure is a result too: the model reads it and can try something else.
 
@@ -35,7 +43,7 @@ class ToolRegistry:
         """
         try:
             async with asyncio.timeout(timeout_s) as deadline:
-                output = await self._run(call)
+                output, ok = await self._run(call), True
         except Exception as failure:
             if deadline.expired():
                 reason = f"{call.name} timed out after {timeout_s:g} seconds"
@@ -43,16 +51,20 @@ class ToolRegistry:
                 reason = str(failure)
             else:
                 reason = f"{type(failure).__name__}: {failure}"
-            return ToolResult(call, redact(f"Error: {reason}"), ok=False)
-        return ToolResult(call, redact(output) if output.strip() else NO_OUTPUT, ok=True)
+            output, ok = f"Error: {reason}", False
+        return ToolResult(call, redact(output) if output.strip() else NO_OUTPUT, ok)
 
     async def _run(self, call: ToolCall) -> str:
+        tool, arguments = self._check(call)
+        output = await tool.execute(**arguments)
+        if not isinstance(output, str):
+            raise TypeError(f"{call.name} returned {type(output).__name__}, not str")
+        return output
+
+    def _check(self, call: ToolCall) -> tuple[Tool, Json]:
         tool = self.get(call.name)
         if tool is None:
             raise ToolError(f"there is no tool {call.name}; there are: {', '.join(self.names)}")
         if isinstance(call.arguments, str):
             raise ToolError("the arguments must be one JSON object")
-        output = await tool.execute(**validate_arguments(call.arguments, tool.parameters))
-        if not isinstance(output, str):
-            raise TypeError(f"{call.name} returned {type(output).__name__}, not str")
-        return output
+        return tool, validate_arguments(call.arguments, tool.parameters)

@@ -1,14 +1,15 @@
-"""Checks a model's arguments against the part of JSON Schema that tools use.
+"""Checks a model's arguments against a tool's JSON Schema.
 
-A general validator would refuse `"21"` for an integer. Models write that often and its meaning is
-plain, so it is converted, which saves a round trip.
+A validator alone would refuse `"21"` for an integer. Models write that often and its meaning is
+plain, so it is converted first, which saves a round trip.
 """
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from functools import lru_cache
+from typing import Any, NoReturn
 
 from nanocore.tools.base import ToolError
 
@@ -19,73 +20,90 @@ TYPES: dict[str, tuple[type, ...]] = {
     "integer": (int,),
     "number": (int, float),
     "boolean": (bool,),
-    "array": (list,),
-    "object": (dict,),
-    "null": (type(None),),
 }
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def validate_arguments(arguments: dict[str, Any], schema: Schema) -> Any:
-    """Validate a call's arguments. Some models wrap them twice, as `{"arguments": {...}}`."""
-    wrapped = arguments.keys() == {"arguments"} and isinstance(arguments["arguments"], dict)
-    if wrapped and "arguments" not in schema.get("properties", {}):
-        return validate(arguments["arguments"], schema)
+    """Validate a call's arguments. Some models wrap them again, as `{"arguments": {...}}`."""
+    if "arguments" not in schema.get("properties", {}):
+        while arguments.keys() == {"arguments"} and isinstance(arguments["arguments"], dict):
+            arguments = arguments["arguments"]
     return validate(arguments, schema)
 
 
 def validate(value: Any, schema: Schema, name: str = "arguments") -> Any:
     """Return the value with plain slips converted, or raise ToolError naming what is wrong."""
-    if value is None and schema.get("nullable"):
-        return None
-    if "type" in schema:
-        value = _convert(value, schema["type"], name)
-    if "enum" in schema and value not in schema["enum"]:
-        raise ToolError(f"{name} must be one of {json.dumps(schema['enum'])}")
-    if type(value) in (int, float):
-        _check_range(value, schema.get("minimum"), schema.get("maximum"), name)
-    if isinstance(value, str):
-        _check_range(len(value), schema.get("minLength"), schema.get("maxLength"), f"len({name})")
-    if isinstance(value, list):
-        _check_range(len(value), schema.get("minItems"), schema.get("maxItems"), f"len({name})")
-        return [validate(v, schema.get("items", {}), f"{name}[{i}]") for i, v in enumerate(value)]
-    if isinstance(value, dict):
-        return _validate_object(value, schema, name)
+    import fastjsonschema  # Here, so that only a process that calls a tool waits for it.
+
+    value = _convert(value, schema, name)
+    try:
+        _compile(json.dumps(schema, default=dict))(value, name_prefix=name)
+    except fastjsonschema.JsonSchemaValueException as mistake:
+        raise ToolError(mistake.message) from None
     return value
 
 
-def _validate_object(value: dict[str, Any], schema: Schema, name: str) -> dict[str, Any]:
-    properties = schema.get("properties", {})
-    for key in schema.get("required", ()):
-        if key not in value:
-            raise ToolError(f"{name}.{key} is required")
-    for key in value:
-        if key not in properties and schema.get("additionalProperties") is False:
-            raise ToolError(f"{name}.{key} is unknown; use {', '.join(properties)}")
-    return {key: validate(v, properties.get(key, {}), f"{name}.{key}") for key, v in value.items()}
+@lru_cache(maxsize=512)
+def _compile(schema: str) -> Callable[..., object]:
+    import fastjsonschema
+
+    definition = json.loads(schema, object_hook=_allow_null)
+    try:
+        check: Callable[..., object] = fastjsonschema.compile(
+            definition, handlers=_NoFetching(), use_default=False, use_formats=False
+        )
+    except Exception as fault:
+        raise ToolError(f"the tool's own schema cannot be used: {fault}") from None
+    return check
 
 
-def _convert(value: Any, wanted: str | list[str], name: str) -> Any:
-    names = [wanted] if isinstance(wanted, str) else wanted
+class _NoFetching(dict[str, Any]):
+    """Claims every kind of address, or the library would download what a `$ref` names."""
+
+    def __contains__(self, scheme: object) -> bool:
+        return True
+
+    def __missing__(self, scheme: str) -> NoReturn:
+        raise ValueError("a $ref points outside it")
+
+
+def _allow_null(schema: dict[str, Any]) -> dict[str, Any]:
+    """`nullable` is OpenAPI's word, which JSON Schema lacks."""
+    if schema.get("nullable") is True:
+        for keyword, null in (("type", "null"), ("enum", None)):
+            if keyword in schema:
+                schema[keyword] = [*_listed(schema[keyword]), null]
+    return schema
+
+
+def _convert(value: Any, schema: object, name: str) -> Any:
+    """Read a value as the type that is wanted, if it can be. Judging it is the validator's job."""
+    rules = schema if isinstance(schema, Mapping) else {}
+    if isinstance(value, dict):
+        known = rules.get("properties", {})
+        return {key: _convert(v, known.get(key), f"{name}.{key}") for key, v in value.items()}
+    if isinstance(value, list):
+        return [_convert(v, rules.get("items"), f"{name}[{i}]") for i, v in enumerate(value)]
+    if isinstance(value, float) and not math.isfinite(value):  # NaN would pass any limit.
+        raise ToolError(f"{name} must be a finite number")
+    choices = [c for c in rules.get("anyOf", [rules]) if isinstance(c, Mapping)]
+    wanted = [t for c in choices for n in _listed(c.get("type")) for t in TYPES.get(n, ())]
+    # Exact types, because to isinstance True is an int.
+    return next((reading for reading in _readings(value) if type(reading) in wanted), value)
+
+
+def _readings(value: object) -> list[object]:
     readings = [value]
     if isinstance(value, str):
-        for number in (int, float):
-            with suppress(ValueError):
-                readings.append(number(value))
+        with suppress(ValueError):
+            readings.append(int(value))
+        with suppress(ValueError):
+            readings += [float(value)] if math.isfinite(float(value)) else []
         readings.append(BOOLEANS.get(value.lower(), value))
-    elif isinstance(value, int | float):
-        readings.append(str(value))
-    for reading in readings:
-        if isinstance(reading, float) and not math.isfinite(reading):
-            break
-        # Exact types, because to isinstance True is an int.
-        if any(type(reading) in TYPES[type_name] for type_name in names):
-            return reading
-    raise ToolError(f"{name} must be of type {' or '.join(names)}")
+    readings += [int(r) for r in readings if isinstance(r, float) and r.is_integer()]
+    return [*readings, str(value)] if isinstance(value, int | float) else readings
 
 
-def _check_range(number: float, low: float | None, high: float | None, name: str) -> None:
-    if low is not None and number < low:
-        raise ToolError(f"{name} must be at least {low}")
-    if high is not None and number > high:
-        raise ToolError(f"{name} must be at most {high}")
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

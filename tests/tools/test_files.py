@@ -1,9 +1,13 @@
 """The file tools, and the file that takes an oversize result."""
 
+import errno
+from pathlib import Path
+
 import pytest
 
 from nanocore.messages import ToolCall
-from nanocore.tools.files import PAGE_CHARS, file_tools
+from nanocore.tools.base import ToolError
+from nanocore.tools.files import PAGE_CHARS, WriteFileTool, file_tools
 from nanocore.tools.oversize import FOLDER, shorten
 from nanocore.tools.registry import ToolRegistry
 
@@ -58,3 +62,15 @@ async def test_an_oversize_result_can_be_read_from_where_it_was_put(use, tmp_pat
 def test_an_oversize_result_that_cannot_be_put_away_still_has_its_preview(tmp_path):
     (tmp_path / FOLDER).touch()
     assert shorten("abcdef", 4, tmp_path) == "ab\n[Cut off. The whole result has 6 characters.]"
+
+
+async def test_a_write_that_fails_halfway_leaves_the_old_file(tmp_path, monkeypatch):
+    def fills_up(path, data):
+        path.write_text("ha")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "a.txt").write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", fills_up)
+    with pytest.raises(ToolError, match=r"a\.txt: No space left"):
+        await WriteFileTool(tmp_path).execute("a.txt", "half")
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("a.txt", "old")]

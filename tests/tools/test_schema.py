@@ -5,12 +5,16 @@ import pytest
 from nanocore.tools.base import ToolError
 from nanocore.tools.schema import validate
 
+OPTIONAL = {"anyOf": [{"type": "integer"}, {"type": "null"}]}
+
 
 @pytest.mark.parametrize(
     ("kind", "written", "meant"),
     [
         ("integer", "21", 21),
         ("integer", " 007", 7),
+        ("integer", 3.0, 3),
+        ("integer", "3.0", 3),
         ("number", "2.5", 2.5),
         ("boolean", "False", False),
         ("boolean", "yes", True),
@@ -34,18 +38,26 @@ def test_nested_and_nullable_values_are_handled():
 @pytest.mark.parametrize(
     ("value", "schema", "complaint"),
     [
-        (True, {"type": "integer"}, "x must be of type integer"),
-        ("2.5", {"type": "integer"}, "x must be of type integer"),
-        ("nan", {"type": "number"}, "x must be of type number"),
-        ({"a": 1}, {"type": "string"}, "x must be of type string"),
-        ("c", {"enum": ["a"]}, 'x must be one of ["a"]'),
-        ("2", {"type": "integer", "minimum": 3}, "x must be at least 3"),
-        (["abc"], {"items": {"maxLength": 2}}, "len(x[0]) must be at most 2"),
-        ({}, {"required": ["a"]}, "x.a is required"),
+        (True, {"type": "integer"}, "x must be integer"),
+        ("2.5", {"type": "integer"}, "x must be integer"),
+        ("nan", {"type": "number"}, "x must be number"),
+        (float("nan"), {"type": "number", "maximum": 100}, "x must be a finite number"),
+        ({"a": 1}, {"type": "string"}, "x must be string"),
+        ("c", {"enum": ["a"]}, "x must be one of ['a']"),
+        ("2", {"type": "integer", "minimum": 3}, "x must be bigger than or equal to 3"),
         (
-            {"b": 1},
-            {"properties": {"a": {}}, "additionalProperties": False},
-            "x.b is unknown; use a",
+            ["abc"],
+            {"items": {"maxLength": 2}},
+            "x[0] must be shorter than or equal to 2 characters",
+        ),
+        ({}, {"required": ["a"]}, "x must contain ['a'] properties"),
+        ({"b": 1}, {"additionalProperties": False}, "x must not contain {'b'} properties"),
+        ("a1", {"pattern": "^[a-z]+$"}, "x must match pattern ^[a-z]+$"),
+        ([], OPTIONAL, "x cannot be validated by any definition"),
+        (
+            0,
+            {"$ref": "#/$defs/n", "$defs": {"n": {"const": 1}}},
+            "x must be same as const definition: 1",
         ),
     ],
 )
@@ -53,3 +65,17 @@ def test_a_mistake_is_named_with_its_place(value, schema, complaint):
     with pytest.raises(ToolError) as caught:
         validate(value, schema, "x")
     assert str(caught.value) == complaint
+
+
+def test_a_slip_is_converted_inside_a_choice_and_no_default_is_filled_in():
+    schema = {"properties": {"a": OPTIONAL, "b": {"default": 1}, "c": {"format": "our-own"}}}
+    assert validate({"a": "4", "c": "x"}, schema) == {"a": 4, "c": "x"}
+
+
+@pytest.mark.parametrize("address", ["http://schemas.invalid/a.json", "file:///a.json", "a.json"])
+def test_a_ref_is_never_fetched(monkeypatch, address):
+    opened = []
+    monkeypatch.setattr("urllib.request.urlopen", opened.append)
+    with pytest.raises(ToolError, match="points outside it"):
+        validate({}, {"$ref": address})
+    assert opened == []
