@@ -12,9 +12,12 @@ from nanocore.workbook.lab import Crash, Send, draw
 
 OUTAGE = "outage"  # A step: the vendor answers the next request with 503.
 
+REFUND = {"properties": {"amount": {"type": "integer"}}, "required": ["amount"]}
 TOOLS = [
     lab.ScriptedTool("track", "It left the warehouse on Monday and should arrive on Friday."),
-    lab.ScriptedTool("refund", "The refund is on its way and will take three working days."),
+    lab.ScriptedTool(
+        "refund", "The refund is on its way and will take three working days.", parameters=REFUND
+    ),
 ]
 THAT_WEEK = [
     Send("Hello. My card is 1111222233334444, if you need it.", "shop:a"),

@@ -34,7 +34,9 @@ class Vendor:
             return AssistantMessage(f"Our system says: {last.content}", (), "I will pass that on.")
         thought = f"The customer wrote: {last.content}"
         if found := re.search(r"refund (\d+) to (\w+)", last.content, re.IGNORECASE):
-            name, arguments = "refund", {"amount": int(found[1]), "to": found[2]}
+            amount = int(found[1])  # As real models do, it sometimes writes a number as text.
+            written = found[1] if amount % 2 else amount
+            name, arguments = "refund", {"amount": written, "to": found[2]}
         elif found := re.search(r"order (\d+)", last.content, re.IGNORECASE):
             name, arguments = "track", {"order": found[1]}
         else:

@@ -1,13 +1,11 @@
 """Commands are messages that the runtime answers itself, without the model."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from nanocore.agent.goals import active_goal
+from nanocore.session.manager import SessionManager
 from nanocore.session.session import Session
-
-if TYPE_CHECKING:
-    from nanocore.agent.loop import AgentLoop
 
 COMMANDS = {
     "/help": "list the commands",
@@ -16,6 +14,15 @@ COMMANDS = {
     "/model": "show the model; /model NAME switches it for every session",
     "/stop": "stop the turn that is running",
 }
+
+
+class Runtime(Protocol):
+    """What a command may touch."""
+
+    model: str
+    sessions: SessionManager
+
+    async def switch_model(self, model: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ def parse_command(text: str) -> Command | None:
     return None
 
 
-async def run_command(command: Command, agent: "AgentLoop", session: Session) -> str:
+async def run_command(command: Command, agent: Runtime, session: Session) -> str:
     """Carry a command out and return its answer. For `/new`, hold the session's lock."""
     match command:
         case Command("/new"):

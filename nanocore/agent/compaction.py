@@ -5,7 +5,8 @@ for, and from then on BUILD sends the summary in their place.
 """
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 from nanocore import log
 from nanocore.clock import Clock
@@ -26,58 +27,88 @@ INSTRUCTION = SystemMessage(
     "Summarise this conversation for an assistant who must carry it on. Keep names, facts, "
     "decisions and unfinished work. Reply with the summary alone."
 )
+MIN_PIECE_CHARS = 200
 
 
 class Compactor:
-    def __init__(
-        self, provider: LLMProvider, sessions: SessionManager, budget: int, clock: Clock
-    ) -> None:
-        self._provider = provider
-        self._sessions = sessions
-        self._budget = budget
-        self._clock = clock
+    """`budget` is in tokens, and `limit` in messages."""
 
-    async def compact(self, session: Session, model: str) -> Usage:
-        """Summarise if need be, and return what that cost. After a failure, nothing changes."""
-        if session.history_tokens <= self._budget:
-            return Usage()
-        old = session.history[: find_cut(session.history, self._budget)]
-        request = LLMRequest(model, (INSTRUCTION, self._transcript(session.summary, old)))
+    def __init__(
+        self,
+        provider: LLMProvider,
+        sessions: SessionManager,
+        budget: int,
+        clock: Clock,
+        limit: float = math.inf,
+    ) -> None:
+        self._provider, self._sessions, self._clock = provider, sessions, clock
+        self._budget, self._limit = budget, limit
+        self._piece_chars = max(budget, 1_000) * CHARS_PER_TOKEN * 3 // 2
+
+    def is_due(self, session: Session) -> bool:
+        return session.history_tokens > self._budget or len(session.history) > self._limit
+
+    async def compact(self, session: Session, model: str, count: int | None = None) -> Usage:
+        """Summarise the oldest `count` messages, or enough of them, and return what that cost."""
+        if count is None:
+            due = self.is_due(session)
+            count = find_cut(session.history, self._budget, self._limit) if due else 0
+        costs: list[Usage] = []
         try:
-            response = await chat_with_retry(self._provider, request, clock=self._clock)
+            # Nearly always one batch. A long backlog takes several, once, and each is kept.
+            for batch in _batches(session.history[:count], self._piece_chars):
+                summary = await self._summarise(session.summary, "\n".join(batch), model, costs)
+                covered = session.last_consolidated + len(batch)
+                self._sessions.save_metadata(session, {"summary": summary}, covered)
+                report = f"Summarised {len(batch)} messages"
+                log.info("nanocore.compact.finished", report, messages=len(batch))
         except ProviderError as error:
             log.warn("nanocore.compact.failed", f"No summary, so the history stays: {error}")
-            return Usage()
-        if response.finish_reason == "stop" and (summary := response.content.strip()):
-            covered = session.last_consolidated + len(old)
-            self._sessions.save_metadata(session, {"summary": summary}, covered)
-            report = f"Summarised {len(old)} messages"
-            log.info("nanocore.compact.finished", report, messages=len(old))
-        else:
-            log.warn("nanocore.compact.failed", "The summary was empty or cut off")
-        return response.usage
+        return sum(costs, Usage())
 
-    def _transcript(self, summary: str, messages: Sequence[Message]) -> UserMessage:
-        lines = [f"Summary so far: {summary}"] if summary else []
-        lines += [json.dumps(to_dict(message), ensure_ascii=False) for message in messages]
-        text = "\n".join(lines)
-        # One enormous turn must not make a request that can never succeed.
-        half = max(self._budget, 1_000) * CHARS_PER_TOKEN
-        if len(text) > 2 * half:
-            text = f"{text[:half]}\n[...]\n{text[-half:]}"
-        return UserMessage(text)
+    async def _summarise(self, summary: str, text: str, model: str, costs: list[Usage]) -> str:
+        """Work all of the text into the summary, in pieces that the model will take."""
+        size = self._piece_chars
+        while text:
+            so_far = f"Summary so far: {summary}\n" if summary else ""
+            request = LLMRequest(model, (INSTRUCTION, UserMessage(so_far + text[:size])))
+            try:
+                response = await chat_with_retry(self._provider, request, clock=self._clock)
+            except ProviderError as error:
+                size = len(text[:size]) // 2
+                if error.is_overflow and size >= MIN_PIECE_CHARS:
+                    continue
+                raise
+            costs.append(response.usage)
+            summary, text = response.content.strip(), text[size:]
+            if response.finish_reason != "stop" or not summary:
+                raise ProviderError("the summary was empty or cut off")
+        return summary
 
 
-def find_cut(history: Sequence[Message], budget: int) -> int:
-    """How many of the oldest messages to summarise.
+def find_cut(history: Sequence[Message], budget: int, limit: float = math.inf) -> int:
+    """How many of the oldest messages to summarise, so as to leave half of each allowance free.
 
-    The cut falls just before a user's message, so it never parts a call from its result. It is
-    the first that leaves half the budget free, or that takes as much as one request should hold.
+    The cut falls just before a user's message, so it never parts a call from its result.
     """
-    total, taken = estimate_tokens(history), 0
-    for index, message in enumerate(history):
-        enough = total - taken <= budget // 2 or taken >= budget
-        if index and enough and isinstance(message, UserMessage):
-            return index
-        taken += estimate_tokens([message])
-    return len(history)
+    cut, tokens = len(history), 0
+    for index in range(len(history) - 1, 0, -1):
+        tokens += estimate_tokens([history[index]])
+        if tokens > budget // 2 or len(history) - index > limit / 2:
+            break
+        if isinstance(history[index], UserMessage):
+            cut = index
+    return cut
+
+
+def _batches(messages: Sequence[Message], chars: int) -> Iterator[list[str]]:
+    """The messages as lines of JSON, in runs of whole turns that mostly fit in `chars`."""
+    lines, size = list[str](), 0
+    for message in messages:
+        if size > chars * 3 // 4 and isinstance(message, UserMessage):
+            yield lines
+            lines, size = [], 0
+        lines.append(json.dumps(to_dict(message), ensure_ascii=False))
+        size += len(lines[-1]) + 1
+    if lines:
+        yield lines

@@ -53,7 +53,10 @@ class AgentHook:
         """The calls in `context.response` are about to run."""
 
     async def refuse_tool_call(self, context: HookContext, call: ToolCall) -> str | None:
-        """Return a reason to keep this call from running. The model gets it as an error."""
+        """Return a reason to keep this call from running. The model gets it as an error.
+
+        The arguments are those that the tool would get. If this raises, the call is refused.
+        """
         return None
 
     async def on_tool_start(self, context: HookContext, call: ToolCall) -> None:
@@ -73,7 +76,7 @@ class AgentHook:
 
 
 class Hooks:
-    """Calls each of a run's hooks in order. One that fails is reported and passed over."""
+    """Calls each of a run's hooks in order. One that fails is reported, and the run goes on."""
 
     def __init__(self, hooks: Iterable[AgentHook], context: HookContext) -> None:
         self._hooks = list(hooks)
@@ -87,4 +90,5 @@ class Hooks:
             except Exception as failure:
                 name = f"{type(hook).__name__}.{callback}"
                 log.error("nanocore.hook.failed", f"Hook {name} failed: {failure!r}", hook=name)
+                answers.append(f"{name} failed")  # To a guard, any answer is a refusal.
         return answers

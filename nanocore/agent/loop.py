@@ -7,6 +7,7 @@ the session's lock and then call `_process_message`.
 """
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -18,10 +19,10 @@ from nanocore.agent.commands import Command, parse_command, run_command
 from nanocore.agent.compaction import Compactor
 from nanocore.agent.goals import goal_reminder, goal_tools
 from nanocore.agent.hook import AgentHook
+from nanocore.agent.in_flight import TurnsInFlight, take_injection
 from nanocore.agent.progress_hook import ProgressHook
 from nanocore.agent.run import AgentRunSpec
 from nanocore.agent.runner import AgentRunner
-from nanocore.agent.running import RunningTurns, take_injection
 from nanocore.agent.settings import Settings
 from nanocore.agent.turn import (
     TRANSITIONS,
@@ -33,21 +34,20 @@ from nanocore.agent.turn import (
     TurnState,
 )
 from nanocore.agent.turn_scope import turn_scope
-from nanocore.bus.events import InboundMessage, OutboundMessage, Progress, ProgressMessage
+from nanocore.bus.events import InboundMessage, OutboundMessage, Progress, ProgressMessage, reply_to
 from nanocore.bus.queue import MessageBus
 from nanocore.bus.runtime_events import RuntimeEventBus, RuntimeEventPublisher
 from nanocore.clock import SYSTEM_CLOCK, Clock, ms_since, random_id
 from nanocore.errors import NanocoreError
 from nanocore.log.entry import LOG_FORMAT
-from nanocore.messages import AssistantMessage, SystemMessage, UserMessage, append_user
+from nanocore.messages import AssistantMessage, Message, SystemMessage, UserMessage, append_user
 from nanocore.providers.base import LLMProvider
-from nanocore.security.secrets import redact
 from nanocore.session.checkpoint import Checkpoint
-from nanocore.session.imported import close_nanobot_turn
 from nanocore.session.manager import SessionManager
 from nanocore.session.records import SessionError
+from nanocore.session.recovery import recover, store_unanswered
 from nanocore.session.session import Session
-from nanocore.session.window import HistoryWindow, RecentMessages
+from nanocore.session.window import HistoryWindow, whole_history
 from nanocore.tools.base import Tool
 from nanocore.tools.files import file_tools
 from nanocore.tools.registry import ToolRegistry
@@ -90,14 +90,14 @@ class AgentLoop:
         self.runtime_events = RuntimeEventBus()
         self.publisher = RuntimeEventPublisher(self.runtime_events)
         self.tools = ToolRegistry(self._default_tools() if tools is None else tools)
-        self._window = window or RecentMessages()
+        self._window = window or whole_history
         self._hooks, self._probes = list(hooks), list(probes)
         self._logger, self._clock, self._new_id = logger, clock, new_id
         self._runner = AgentRunner(provider, clock)
-        self._compactor = Compactor(
-            provider, self.sessions, self.settings.compact_after_tokens, clock
-        )
-        self._running = RunningTurns(self.bus)
+        budget = self.settings.compact_after_tokens
+        limit = math.inf if window else self.settings.compact_after_messages
+        self._compactor = Compactor(provider, self.sessions, budget, clock, limit)
+        self._in_flight = TurnsInFlight(self.bus)
         self._session_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @classmethod
@@ -128,7 +128,7 @@ class AgentLoop:
     async def close(self) -> None:
         """Stop the turns that the bus started, and put every session safely on disk."""
         with self._logging():
-            await self._running.stop_all()
+            await self._in_flight.stop_all()
             count = self.sessions.flush()
             log.info("nanocore.runtime.stopped", f"Shutdown: flushed {count} session(s)")
 
@@ -167,36 +167,36 @@ class AgentLoop:
     async def _route(self, msg: InboundMessage) -> None:
         """Never waits for a turn to finish, or `/stop` could not get through."""
         command = parse_command(msg.content)
-        busy = msg.session_key in self._running
+        busy = msg.session_key in self._in_flight
         if command and (command.urgent or busy):
             with log.with_context("nanocore.session.key", msg.session_key):
                 await self.bus.publish_outbound(await self._answer_at_once(command, msg))
         elif busy:
-            self._running.inject(msg)
+            self._in_flight.inject(msg)
         else:
 
             async def on_progress(progress: Progress) -> None:
                 await self.bus.publish_outbound(ProgressMessage(msg.channel, msg.chat_id, progress))
 
             ctx = TurnContext(msg, self._new_id(), on_progress)
-            await self._running.start(ctx, self._dispatch(ctx))
+            await self._in_flight.start(ctx, self._dispatch(ctx))
 
     async def _answer_at_once(self, command: Command, msg: InboundMessage) -> OutboundMessage:
         """Answer a command outside any turn: it has no trace, and is not stored."""
         key = msg.session_key
         try:
-            if command.name == "/stop" and await self._running.stop(key):
-                return _reply(msg, "Stopped.")
+            if command.name == "/stop" and await self._in_flight.stop(key):
+                return reply_to(msg, "Stopped.")
             if command.name == "/new":
-                await self._running.stop(key)
+                await self._in_flight.stop(key)
                 # A direct turn or another process may have the session, and the bus cannot wait.
                 patience = asyncio.timeout(NEW_WAITS_S)
                 async with patience, self._session_locks[key], self.sessions.lock(key):
                     self._recover(session := self.sessions.get_or_create(key))
-                    return _reply(msg, await run_command(command, self, session))
-            return _reply(msg, await run_command(command, self, self.sessions.get_or_create(key)))
+                    return reply_to(msg, await run_command(command, self, session))
+            return reply_to(msg, await run_command(command, self, self.sessions.get_or_create(key)))
         except TimeoutError:
-            return _reply(msg, "This conversation is in use elsewhere. Try again.", failed=True)
+            return reply_to(msg, "This conversation is in use elsewhere. Try again.", failed=True)
         except Exception as failure:
             return _apology(msg, failure)
 
@@ -260,7 +260,9 @@ class AgentLoop:
 
     async def _state_compact(self, ctx: TurnContext) -> str:
         """Summarise the oldest turns if the history is over its budget."""
-        if not parse_command(ctx.msg.content):  # A command should never wait for the model.
+        # A command should never wait for the model.
+        if self._compactor.is_due(ctx.restored_session) and not parse_command(ctx.msg.content):
+            self._keep_question(ctx)
             ctx.usage += await self._compactor.compact(ctx.restored_session, self.model)
         return "ok"
 
@@ -273,20 +275,16 @@ class AgentLoop:
         if command.name != "/new":
             exchange = (UserMessage(ctx.msg.content), AssistantMessage(answer))
             self.sessions.save(ctx.restored_session, exchange, command=True)
-        ctx.outbound = _reply(ctx.msg, answer)
+        ctx.outbound = reply_to(ctx.msg, answer)
         return "shortcut"
 
     async def _state_build(self, ctx: TurnContext) -> str:
         """Assemble the model's input, and store the question before anything slow can fail."""
-        session, question = ctx.restored_session, UserMessage(ctx.msg.content)
-        prompt = self.settings.system_prompt
-        if session.summary:
-            prompt += f"\n\nSummary of the conversation so far:\n{session.summary}"
+        session = ctx.restored_session
         ctx.history = self._window(session.history)
-        ctx.initial_messages = [SystemMessage(prompt), *ctx.history]
-        append_user(ctx.initial_messages, question)
-        Checkpoint(session).begin(question)
-        self.sessions.save(session, [question])
+        ctx.initial_messages = self._initial_messages(ctx, ctx.history)
+        self._keep_question(ctx)
+        self.sessions.save(session, [UserMessage(ctx.msg.content)])
         return "ok"
 
     async def _state_run(self, ctx: TurnContext) -> str:
@@ -311,20 +309,35 @@ class AgentLoop:
     async def _state_respond(self, ctx: TurnContext) -> str:
         """Address the reply. Sending it is left to the way in."""
         failed = ctx.stop_reason in ("error", "empty_final_response")
-        ctx.outbound = _reply(ctx.msg, ctx.final_content or "", ctx.streamed, failed)
+        ctx.outbound = reply_to(ctx.msg, ctx.final_content or "", ctx.streamed, failed)
         return "ok"
 
     # What the states lean on
 
     def _recover(self, session: Session) -> None:
-        close_nanobot_turn(self.sessions, session)
-        checkpoint = Checkpoint(session)
-        if checkpoint.exists():
-            if messages := checkpoint.unsaved():
-                self.sessions.save(session, messages)
-            checkpoint.clear()
-            report = f"Restored {len(messages)} message(s) of an unfinished turn"
-            log.warn("nanocore.checkpoint.restored", report, messages=len(messages))
+        recover(self.sessions, session)
+
+    def _keep_question(self, ctx: TurnContext) -> None:
+        if not ctx.question_kept:
+            Checkpoint(ctx.restored_session).begin(UserMessage(ctx.msg.content))
+            ctx.question_kept = True
+
+    def _initial_messages(self, ctx: TurnContext, history: list[Message]) -> list[Message]:
+        prompt = self.settings.system_prompt
+        if summary := ctx.restored_session.summary:
+            prompt += f"\n\nSummary of the conversation so far:\n{summary}"
+        messages = [SystemMessage(prompt), *history]
+        append_user(messages, UserMessage(ctx.msg.content))
+        return messages
+
+    async def _make_room(self, ctx: TurnContext) -> list[Message] | None:
+        """The model's real limit is unknown, so summarise all that came before the question."""
+        session = ctx.restored_session
+        ctx.usage += await self._compactor.compact(session, self.model, len(session.history) - 1)
+        if ctx.history and len(session.history) == 1:
+            ctx.history = []  # Which also makes this the only time.
+            return self._initial_messages(ctx, ctx.history)
+        return None
 
     def _run_spec(self, ctx: TurnContext) -> AgentRunSpec:
         session, msg = ctx.restored_session, ctx.msg
@@ -340,15 +353,21 @@ class AgentLoop:
             checkpoint=Checkpoint(session).add,
             take_injection=lambda: take_injection(ctx.pending),
             goal_reminder=lambda: goal_reminder(session),
-            deliver=lambda text: self.bus.publish_outbound(_reply(msg, text, msg.wants_stream)),
+            deliver=lambda text: self.bus.publish_outbound(reply_to(msg, text, msg.wants_stream)),
+            make_room=lambda: self._make_room(ctx),
         )
 
     def _keep_finished_work(self, ctx: TurnContext) -> None:
-        """If a stopped turn got past its question, store that now and not at the next RESTORE."""
-        if ctx.session and (checkpoint := Checkpoint(ctx.session)).exists():
-            _, messages = checkpoint.read()
-            if len(messages) > 1:
-                self._recover(ctx.session)
+        """Store what a stopped turn had, and what was waiting to join it."""
+        if ctx.session and ctx.question_kept:
+            if (checkpoint := Checkpoint(ctx.session)).exists():
+                # A stored question with nothing after it can wait for the next RESTORE.
+                can_wait = ctx.state is TurnState.RUN and len(checkpoint.read()[1]) == 1
+                if ctx.pending or not can_wait:
+                    self._recover(ctx.session)
+            if ctx.pending:
+                store_unanswered(self.sessions, ctx.session, [m.content for m in ctx.pending])
+                ctx.pending.clear()
 
     def _logging(self) -> AbstractContextManager[None]:
         return log.with_logger(self._logger, self._clock) if self._logger else nullcontext()
@@ -357,12 +376,6 @@ class AgentLoop:
         return [*file_tools(self.workspace), *goal_tools(self.sessions, self.publisher)]
 
 
-def _reply(
-    msg: InboundMessage, content: str, streamed: bool = False, failed: bool = False
-) -> OutboundMessage:
-    return OutboundMessage(msg.channel, msg.chat_id, redact(content), streamed, failed)
-
-
 def _apology(msg: InboundMessage, failure: Exception) -> OutboundMessage:
     reason = str(failure) if isinstance(failure, NanocoreError) else type(failure).__name__
-    return _reply(msg, f"Sorry, that failed: {reason}", failed=True)
+    return reply_to(msg, f"Sorry, that failed: {reason}", failed=True)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from nanocore.agent.hook import AgentHook, HookContext, Hooks
 from nanocore.agent.settings import Settings
-from nanocore.messages import Message, UserMessage, append_user
+from nanocore.messages import AssistantMessage, Message, UserMessage, append_user
 from nanocore.providers.base import Usage
 from nanocore.tools.registry import ToolRegistry
 
@@ -15,15 +15,19 @@ StopReason = Literal["completed", "max_iterations", "empty_final_response", "err
 
 # Without a limit, a user who keeps typing would keep one turn open for ever.
 MAX_INJECTIONS = 5
+# A model that answers again and again, and does no work between, is waiting for the user.
+MAX_IDLE_REMINDERS = 2
+
+UNFINISHED = "\n\n[This reply was never finished.]"
 
 
-async def _drop(text: str) -> None:
+async def _nothing(*_: object) -> None:
     pass
 
 
 @dataclass(frozen=True)
 class AgentRunSpec:
-    """The runner knows no session, bus or file. It reaches them through the last four fields."""
+    """The runner knows no session, bus or file. It reaches them through the last five fields."""
 
     initial_messages: Sequence[Message]
     tools: ToolRegistry = field(default_factory=ToolRegistry)
@@ -37,7 +41,8 @@ class AgentRunSpec:
     checkpoint: Callable[[Message], None] = lambda message: None  # Keep this message safe.
     take_injection: Callable[[], str | None] = lambda: None  # What has the user added since?
     goal_reminder: Callable[[], str | None] = lambda: None  # Is there a reason not to stop?
-    deliver: Callable[[str], Awaitable[None]] = _drop  # Send an answer that is not the last.
+    deliver: Callable[[str], Awaitable[None]] = _nothing  # Send an answer that is not the last.
+    make_room: Callable[[], Awaitable[list[Message] | None]] = _nothing  # Shorter initial messages.
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class AgentRunResult:
     streamed: bool  # `final_content` has gone out as deltas.
 
 
-class Run:
+class RunState:
     """The changing state of one run. The runner is shared by all sessions, so it holds none."""
 
     def __init__(self, spec: AgentRunSpec) -> None:
@@ -62,15 +67,17 @@ class Run:
         self.hooks = Hooks(spec.hooks, self.context)
         self.tools_used: list[str] = []
         self.pieces: list[str] = []  # The parts so far of a reply that was cut off.
-        self.empty_replies = 0
-        self.cut_replies = 0
-        self._injections = 0
+        self.shown = ""  # What has been streamed of the reply that is being written.
+        self.empty_replies = self.cut_replies = self.reminders = self._injections = 0
 
     def add(self, message: Message, *, checkpointed: bool = False) -> None:
         """Add a message to the conversation, once it is safe from a crash."""
         if not checkpointed:
             self.spec.checkpoint(message)
         self.new_messages.append(message)
+        self._show_model(message)
+
+    def _show_model(self, message: Message) -> None:
         if isinstance(message, UserMessage):
             append_user(self.messages, message)
         else:
@@ -83,6 +90,30 @@ class Run:
             self._injections += 1
             self.add(UserMessage(text))
         return bool(text)
+
+    def remind(self) -> bool:
+        """Remind the model of an open goal, and say whether there was cause to."""
+        text = self.spec.goal_reminder() if self.reminders < MAX_IDLE_REMINDERS else None
+        if text:
+            self.reminders += 1
+            self.add(UserMessage(text))
+        return bool(text)
+
+    def keep_unfinished(self) -> str:
+        """Add the start of a reply that will have no end, marked as such, and return it."""
+        text = "".join([*self.pieces, self.shown]).strip()
+        self.pieces, self.shown = [], ""
+        if text:
+            self.add(AssistantMessage(text + UNFINISHED))
+        return text
+
+    async def make_room(self) -> bool:
+        """Go on from shorter initial messages, and say whether there were any to be had."""
+        if shorter := await self.spec.make_room():
+            self.messages[:] = shorter
+            for message in self.new_messages:
+                self._show_model(message)
+        return bool(shorter)
 
     def result(self, content: str, stop_reason: StopReason, *, streamed: bool) -> AgentRunResult:
         return AgentRunResult(

@@ -6,11 +6,13 @@ without asking for a tool and nothing else is waiting.
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from nanocore import log
-from nanocore.agent.run import AgentRunResult, AgentRunSpec, Run
+from nanocore.agent.run import AgentRunResult, AgentRunSpec, RunState
 from nanocore.clock import SYSTEM_CLOCK, Clock, ms_since
+from nanocore.errors import NanocoreError
 from nanocore.messages import AssistantMessage, Message, ToolCall, UserMessage
 from nanocore.pairing import call_ids, with_unique_ids
 from nanocore.providers.base import Delta, LLMProvider, LLMRequest, LLMResponse, ProviderError
@@ -38,7 +40,7 @@ class AgentRunner:
 
     async def run(self, spec: AgentRunSpec) -> AgentRunResult:
         """Iterate until there is a result. A failed model or tool is a result, not an exception."""
-        run = Run(spec)
+        run = RunState(spec)
         try:
             await run.hooks.call("before_run")
             result = await self._iterate(run) or await self._stop_at_limit(run)
@@ -48,11 +50,14 @@ class AgentRunner:
             return result
         except BaseException as failure:
             run.context.stop_reason = "error" if isinstance(failure, Exception) else "cancelled"
+            if isinstance(failure, asyncio.CancelledError):
+                with suppress(NanocoreError):  # A full disk must not turn a stop into a failure.
+                    run.keep_unfinished()
             raise
         finally:
             await run.hooks.call("on_finally")
 
-    async def _iterate(self, run: Run) -> AgentRunResult | None:
+    async def _iterate(self, run: RunState) -> AgentRunResult | None:
         """Return the result, or None if the iterations ran out first."""
         context = run.context
         for iteration in range(run.spec.settings.max_iterations):
@@ -67,7 +72,7 @@ class AgentRunner:
                 return result
         return None
 
-    async def _iteration(self, run: Run) -> AgentRunResult | None:
+    async def _iteration(self, run: RunState) -> AgentRunResult | None:
         """Ask once and act on the reply. None means that another iteration is needed."""
         response = await self._request_model(run)
         if response.wants_tools:
@@ -84,7 +89,7 @@ class AgentRunner:
 
     # Asking the model
 
-    async def _request_model(self, run: Run, *, text_only: bool = False) -> LLMResponse:
+    async def _request_model(self, run: RunState, *, text_only: bool = False) -> LLMResponse:
         """Send the conversation. With `text_only`, offer no tools and insist on an answer."""
         messages: list[Message] = list(run.messages)
         for piece in run.pieces:
@@ -96,13 +101,20 @@ class AgentRunner:
 
         async def on_delta(delta: Delta) -> None:
             callback = "on_stream" if delta.kind == "text" else "on_reasoning"
+            run.shown += delta.content if delta.kind == "text" else ""
             await run.hooks.call(callback, delta.content)
 
         async def on_retry(seconds: float, error: ProviderError) -> None:
             await run.hooks.call("on_retry", seconds, error)
 
         stream = on_delta if run.spec.streaming and not text_only else None
-        response = await chat_with_retry(self._provider, request, stream, on_retry, self._clock)
+        try:
+            response = await chat_with_retry(self._provider, request, stream, on_retry, self._clock)
+        except ProviderError as error:
+            if error.is_overflow and not run.shown and await run.make_room():
+                return await self._request_model(run, text_only=text_only)
+            raise
+        run.shown = ""
         if response.tool_calls:
             calls = with_unique_ids(response.tool_calls, call_ids(run.messages))
             response = replace(response, tool_calls=calls)
@@ -110,7 +122,7 @@ class AgentRunner:
         run.context.usage += response.usage
         return response
 
-    def _add_reply(self, run: Run, response: LLMResponse) -> AssistantMessage:
+    def _add_reply(self, run: RunState, response: LLMResponse) -> AssistantMessage:
         """Add the model's message, joined to any cut-off pieces that came before it."""
         if run.pieces:
             response = replace(response, content="".join([*run.pieces, response.content]))
@@ -119,13 +131,13 @@ class AgentRunner:
         run.add(message)
         return message
 
-    async def _end_stream(self, run: Run, *, resuming: bool) -> None:
+    async def _end_stream(self, run: RunState, *, resuming: bool) -> None:
         if run.spec.streaming:
             await run.hooks.call("on_stream_end", resuming)
 
     # Running tools
 
-    async def _use_tools(self, run: Run, response: LLMResponse) -> None:
+    async def _use_tools(self, run: RunState, response: LLMResponse) -> None:
         await self._end_stream(run, resuming=True)
         self._add_reply(run, response)
         await run.hooks.call("before_execute_tools")
@@ -137,6 +149,8 @@ class AgentRunner:
             run.add(result.message, checkpointed=True)
         run.tools_used += [result.call.name for result in results if result.ok]
         run.empty_replies = run.cut_replies = 0
+        if any(result.ok for result in results):
+            run.reminders = 0
         run.inject()  # Not earlier: nothing may come between a call and its result.
 
     @staticmethod
@@ -156,7 +170,7 @@ class AgentRunner:
             previous_was_safe = safe
         return batches
 
-    async def _run_batch(self, run: Run, batch: list[ToolCall]) -> list[ToolResult]:
+    async def _run_batch(self, run: RunState, batch: list[ToolCall]) -> list[ToolResult]:
         if len(batch) == 1:
             return [await self._run_tool(run, batch[0])]
         tasks = [asyncio.create_task(self._run_tool(run, call)) for call in batch]
@@ -164,8 +178,9 @@ class AgentRunner:
         await asyncio.gather(*tasks, return_exceptions=True)
         return [task.result() for task in tasks]
 
-    async def _run_tool(self, run: Run, call: ToolCall) -> ToolResult:
+    async def _run_tool(self, run: RunState, call: ToolCall) -> ToolResult:
         spec, started = run.spec, self._clock.monotonic()
+        call = spec.tools.prepare(call)  # A guard must judge 250, if that is what "250" becomes.
         with log.with_context("nanocore.tool.call_id", call.id):
             report = f"Tool call: {call.name}({redact(call.arguments_text)[:200]})"
             log.info("nanocore.tool.started", report, tool=call.name, arguments=call.arguments)
@@ -190,7 +205,7 @@ class AgentRunner:
     # Ending
 
     async def _answer(
-        self, run: Run, response: LLMResponse, *, streamed: bool
+        self, run: RunState, response: LLMResponse, *, streamed: bool
     ) -> AgentRunResult | None:
         """The model has answered. That ends the run, unless a message or a goal is waiting."""
         answer = self._add_reply(run, replace(response, tool_calls=())).content
@@ -200,14 +215,13 @@ class AgentRunner:
             await self._end_stream(run, resuming=True)
             await run.spec.deliver(answer)
             return None
-        if reminder := run.spec.goal_reminder():
-            run.add(UserMessage(reminder))
+        if run.remind():
             await self._end_stream(run, resuming=True)
             return None
         await self._end_stream(run, resuming=False)
         return run.result(answer, "completed", streamed=streamed)
 
-    async def _recover_from_empty(self, run: Run) -> AgentRunResult | None:
+    async def _recover_from_empty(self, run: RunState) -> AgentRunResult | None:
         """Ask the same again, then insist. An empty message is never stored: it is invalid."""
         run.empty_replies += 1
         log.warn("nanocore.model.empty", f"Empty reply number {run.empty_replies}")
@@ -222,17 +236,21 @@ class AgentRunner:
         run.add(AssistantMessage(NO_ANSWER))
         return run.result(NO_ANSWER, "empty_final_response", streamed=False)
 
-    async def _give_up(self, run: Run, error: ProviderError) -> AgentRunResult | None:
+    async def _give_up(self, run: RunState, error: ProviderError) -> AgentRunResult | None:
         """The user is told the error. The history gets a short note, as it will be replayed."""
         log.error("nanocore.run.failed", f"The model request failed: {error}")
+        begun = run.keep_unfinished()
         injected = run.inject()
         await self._end_stream(run, resuming=injected)
         if injected:
             return None
-        run.add(AssistantMessage(MODEL_FAILED))
-        return run.result(f"The model request failed: {error}", "error", streamed=False)
+        if not begun:
+            run.add(AssistantMessage(MODEL_FAILED))
+        unseen = "" if run.spec.streaming else begun
+        report = f"{unseen}\n\nThe model request failed: {error}".lstrip()
+        return run.result(report, "error", streamed=False)
 
-    async def _stop_at_limit(self, run: Run) -> AgentRunResult:
+    async def _stop_at_limit(self, run: RunState) -> AgentRunResult:
         """Give the model one last request, without tools, to say how far it got."""
         log.warn("nanocore.run.limit", f"Reached {run.spec.settings.max_iterations} iterations")
         run.inject()

@@ -10,3 +10,4 @@ class Settings:
     max_tool_result_chars: int = 16_000
     tool_timeout_s: float | None = 120.0
     compact_after_tokens: int = 64_000
+    compact_after_messages: int = 120  # Not applied if you give the loop a window of your own.

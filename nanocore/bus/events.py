@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from nanocore.messages import ToolCall
+from nanocore.security.secrets import redact
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,12 @@ class OutboundMessage:
     content: str
     streamed: bool = False  # Its text has already gone out as deltas, so do not show it twice.
     failed: bool = False  # It reports an error instead of answering.
+
+
+def reply_to(
+    msg: InboundMessage, content: str, streamed: bool = False, failed: bool = False
+) -> OutboundMessage:
+    return OutboundMessage(msg.channel, msg.chat_id, redact(content), streamed, failed)
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,11 @@ class MessageBus:
     async def consume_outbound(self) -> OutboundMessage | ProgressMessage:
         return await self.outbound.get()
 
+    def take_inbound(self) -> list[InboundMessage]:
+        """Consume every message that is waiting."""
+        return [self.inbound.get_nowait() for _ in range(self.inbound.qsize())]
+
     def put_back(self, messages: Iterable[InboundMessage]) -> None:
         """Return consumed messages to the front of the queue, ahead of any that came later."""
-        later = [self.inbound.get_nowait() for _ in range(self.inbound.qsize())]
-        for message in (*messages, *later):
+        for message in (*messages, *self.take_inbound()):
             self.inbound.put_nowait(message)

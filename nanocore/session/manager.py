@@ -7,7 +7,6 @@ import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
-from itertools import count
 from pathlib import Path
 
 from filelock import lock_descriptor, unlock_descriptor
@@ -16,7 +15,7 @@ from nanocore import log
 from nanocore.clock import SYSTEM_CLOCK, Clock
 from nanocore.jsonl import append_lines, dump_line
 from nanocore.messages import Json, Message, to_dict
-from nanocore.session.records import FORMAT_VERSION, writing
+from nanocore.session.records import FORMAT_VERSION, set_aside, writing
 from nanocore.session.session import Session
 
 LOCK_POLL_S = 0.02
@@ -117,16 +116,14 @@ class SessionManager:
         if last_consolidated is None:
             last_consolidated = session.last_consolidated
         record = self._metadata_record(session, session.metadata | changes, last_consolidated)
+        if record["metadata"].get("summary"):
+            record["kept"] = session.last_consolidated + len(session.history) - last_consolidated
         self._append(session, [record])
 
     def archive(self, session: Session) -> None:
         """Move the session's file to `sessions/archive`, and start an empty one."""
         if session.size:
-            folder = self.folder / "archive"
-            names = (folder / f"{session.path.stem}.{number}.jsonl" for number in count(1))
-            with writing(folder):
-                folder.mkdir(exist_ok=True)
-                target = session.path.rename(next(name for name in names if not name.exists()))
+            target = set_aside(session.path, "archive")
             log.info("nanocore.session.archived", f"Archived the session as {target.name}")
         self.save_metadata(self.get_or_create(session.key), {})
 

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
@@ -24,6 +25,7 @@ class MetadataRecord:
     created_at: str
     metadata: Json
     last_consolidated: int  # How many messages the summary in `metadata` stands for.
+    kept: int | None = None  # How many of the messages just above this line it does not.
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +78,15 @@ def writing(path: Path) -> Iterator[None]:
         raise SessionError(report) from error
 
 
+def set_aside(path: Path, folder_name: str) -> Path:
+    """Move a file into a folder beside it, under the first number that is free."""
+    folder = path.with_name(folder_name)
+    names = (folder / f"{path.stem}.{number}.jsonl" for number in count(1))
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+        return path.rename(next(name for name in names if not name.exists()))
+
+
 def _record(line: int, data: Json, path: Path) -> Record:
     if data.get("_type") != "metadata":
         latency_ms = data.get("latency_ms")
@@ -83,5 +94,6 @@ def _record(line: int, data: Json, path: Path) -> Record:
     check_version(data, path)
     match {"key": "", "created_at": "", "metadata": {}, "last_consolidated": 0} | data:
         case {"key": str(key), "metadata": dict(metadata), "last_consolidated": int(n)} as found:
-            return MetadataRecord(line, key, str(found["created_at"]), metadata, max(n, 0))
+            kept = max(data["kept"], 0) if isinstance(data.get("kept"), int) else None
+            return MetadataRecord(line, key, str(found["created_at"]), metadata, max(n, 0), kept)
     raise ValueError("metadata of the wrong shape")

@@ -26,6 +26,7 @@ class Session:
     header: MetadataRecord | None = None  # The latest metadata line.
     history: list[Message] = field(default_factory=list)  # Since the summary, without commands.
     history_tokens: int = 0
+    last_consolidated: int = 0  # How many messages come before `history`.
     last_usage: Usage | None = None  # In memory only.
 
     # How far the file has been read, and enough of its start to notice if it is replaced.
@@ -33,6 +34,7 @@ class Session:
     lines: int = 0
     first_bytes: bytes = b""
     ends_mid_line: bool = False
+    _conversation: list[Message] = field(default_factory=list)  # All but commands.
 
     def __repr__(self) -> str:
         return f"Session({self.key!r}, {len(self.messages)} stored messages)"
@@ -54,14 +56,8 @@ class Session:
     def summary(self) -> str:
         return str(self.metadata.get("summary") or "")
 
-    @property
-    def last_consolidated(self) -> int:
-        """How many messages the summary stands for. With no summary, none are set aside."""
-        return self.header.last_consolidated if self.header and self.summary else 0
-
     def absorb(self, data: bytes) -> None:
         """Take in the next bytes of the file."""
-        consolidated = self.last_consolidated
         new = data.removeprefix(b"\n") if self.ends_mid_line else data
         records = read_records(new, self.path, self.lines + 1)
         self.records += records
@@ -69,22 +65,36 @@ class Session:
         self.lines += len(new.splitlines())
         self.first_bytes = self.first_bytes or data[: data.find(b"\n") + 256]
         self.ends_mid_line = not data.endswith(b"\n")
+        known, above_header = len(self._conversation), None
         for record in records:
             if isinstance(record, MetadataRecord):
-                self.header = record
+                self.header, above_header = record, len(self._conversation)
             elif isinstance(record, DamagedLine):
                 report = f"Skipped line {record.line} of {self.path.name}: {record.reason}"
                 log.warn("nanocore.session.damaged", report, line=record.line)
-        if self.last_consolidated == consolidated:
-            self._extend_history(_conversation(records))
-        else:
-            self.history, self.history_tokens = [], 0
-            self._extend_history(_conversation(self.records)[self.last_consolidated :])
+            elif not record.command:
+                self._conversation.append(record.message)
+        self.history += self._conversation[known:]
+        self.history_tokens += estimate_tokens(self._conversation[known:])
+        if above_header is not None:
+            self._begin_history_at(self._summarised(above_header))
 
-    def _extend_history(self, messages: list[Message]) -> None:
-        self.history += messages
-        self.history_tokens += estimate_tokens(messages)
+    def _summarised(self, above_header: int) -> int:
+        """How many of the readable messages the summary stands for. In doubt, fewer."""
+        if not (self.header and self.summary):
+            return 0
+        if self.header.kept is not None:  # Counting back, no damage further up can shift the cut.
+            return max(above_header - self.header.kept, 0)
+        # Older files count from the top, where a damaged line may once have been a message.
+        places = [r for r in self.records if isinstance(r, DamagedLine) or _is_conversation(r)]
+        return sum(map(_is_conversation, places[: self.header.last_consolidated]))
+
+    def _begin_history_at(self, start: int) -> None:
+        old, messages = self.last_consolidated, self._conversation
+        self.history_tokens += estimate_tokens(messages[start:old])
+        self.history_tokens -= estimate_tokens(messages[old:start])
+        self.history, self.last_consolidated = messages[start:], start
 
 
-def _conversation(records: list[Record]) -> list[Message]:
-    return [r.message for r in records if isinstance(r, MessageRecord) and not r.command]
+def _is_conversation(record: Record) -> bool:
+    return isinstance(record, MessageRecord) and not record.command

@@ -3,11 +3,22 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from nanocore.messages import Message, UserMessage
+from nanocore.messages import Message, UserMessage, append_user
 from nanocore.pairing import repair
 
 # Takes the stored history, oldest first, and must return a list that is valid in a request.
 HistoryWindow = Callable[[Sequence[Message]], list[Message]]
+
+
+def whole_history(history: Sequence[Message]) -> list[Message]:
+    """The default: all that no summary stands for, so each request begins as the last one did."""
+    messages: list[Message] = []
+    for message in repair(history):
+        if isinstance(message, UserMessage):
+            append_user(messages, message)
+        else:
+            messages.append(message)
+    return messages
 
 
 @dataclass(frozen=True)
@@ -15,7 +26,8 @@ class RecentMessages:
     """At most the last `limit` stored messages, beginning at a user's message.
 
     A cut anywhere else could fall between a call and its result. If the last turn alone is too
-    long, the window holds its question and as much of its end as fits.
+    long, the window holds its question and as much of its end as fits. What slides out is
+    forgotten, and once it slides no request begins as the last one did.
     """
 
     limit: int = 120

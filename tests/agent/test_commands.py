@@ -3,6 +3,7 @@
 import pytest
 
 from nanocore.agent.commands import COMMANDS, Command, parse_command
+from nanocore.agent.in_flight import GIVEN_BACK
 from nanocore.messages import ToolCall
 from nanocore.pairing import INTERRUPTED_RESULT
 from nanocore.providers.base import Usage
@@ -51,7 +52,8 @@ def test_new_during_a_turn_stops_it_and_archives_what_it_had():
 def test_new_does_not_stall_the_bus_behind_a_direct_turn():
     held = [Hold("model:1"), Send("One.", path="direct"), Send("Two."), Send("/new")]
     evidence = run(["1", "Hi."], *held, Send("Hello.", "lab:other"))
-    assert evidence.outside.replies == ["This conversation is in use elsewhere. Try again."]
+    busy = "This conversation is in use elsewhere. Try again."
+    assert evidence.outside.replies == [GIVEN_BACK + "Two.", busy]
     assert stored(evidence, "lab:other") == ["Hello.", "Hi."]
 
 
@@ -77,11 +79,6 @@ def test_stop_cancels_its_own_session_only():
     assert [turn.outcome for turn in evidence.turns] == ["cancelled", "finished"]
     assert stored(evidence, "lab:a") == ["A.", "", INTERRUPTED_RESULT]
     assert evidence.outside.replies == ["Stopped."]
-
-
-def test_a_message_queued_before_stop_is_still_answered():
-    evidence = run(["1", "2"], Hold("model:1"), Send("One."), Send("Two."), Send("/stop"))
-    assert [turn.replies for turn in evidence.turns] == [[], ["2"]]
 
 
 @pytest.mark.parametrize("path", ["direct", "bus"])
@@ -117,3 +114,14 @@ def test_there_is_one_goal_at_a_time():
         "Error: a goal is already active; complete it first",
         "The goal is complete.",
     ]
+
+
+def test_a_question_reaches_the_user_while_the_goal_stays_open():
+    evidence = run([SET_GOAL, *["Which day?"] * 200], Send("Go."), Send("/status"))
+    assert (len(evidence.turns[0].requests), evidence.turns[0].replies) == (4, ["Which day?"])
+    assert "Goal: Tidy" in evidence.outside.replies[0]
+
+
+def test_a_model_that_works_between_answers_is_reminded_each_time():
+    model = [SET_GOAL, *["So far.", asks_for("a")] * 4, asks_for("complete_goal"), "Done."]
+    assert run(model, Send("Go.")).turns[0].replies == ["Done."]

@@ -1,15 +1,17 @@
 """COMPACT: a summary stands in for old turns, and nothing stored is deleted."""
 
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nanocore.agent.compaction import find_cut
+from nanocore.agent.compaction import INSTRUCTION, find_cut
 from nanocore.messages import AssistantMessage, UserMessage
 from nanocore.pairing import find_faults
 from nanocore.workbook import lab
-from nanocore.workbook.lab import Crash, Reply, Scenario, Send
-from tests.agent.parts import called, logged, result_of, stored, texts
+from nanocore.workbook.lab import Crash, Reply, Scenario, ScriptedTool, Send
+from tests.agent.parts import asks_for, called, logged, result_of, stored, texts
 
 OLD = [UserMessage("Read it."), called("a"), result_of("a", "x" * 800), AssistantMessage("Read.")]
 HISTORY = [*OLD, UserMessage("Thanks."), AssistantMessage("Welcome.")]
@@ -63,3 +65,61 @@ def test_the_cut_never_parts_a_call_from_its_result(sizes, budget):
     cut = find_cut(history, budget)
     assert cut > 0
     assert find_faults(history[:cut]) == find_faults(history[cut:]) == []
+
+
+def chat(turns):
+    return [m for n in range(turns) for m in (UserMessage(f"<{n}>"), AssistantMessage("Noted."))]
+
+
+def summarised(evidence):
+    requests = [r for turn in evidence.turns for r in turn.requests]
+    return "".join(texts(r)[0].split("S.\n")[-1] for r in requests if r.messages[0] == INSTRUCTION)
+
+
+def test_many_short_turns_are_summarised_and_requests_keep_their_start():
+    evidence = lab.run(Scenario(model=lambda _: "S.", steps=[Send(f"<{n}>") for n in range(100)]))
+    sent = [turn.requests[-1].messages for turn in evidence.turns]
+    assert sum(later[: len(earlier)] != earlier for earlier, later in pairwise(sent)) == 2
+    assert all(f"<{n}>" in summarised(evidence) + repr(sent[-1]) for n in range(100))
+
+
+def test_a_long_backlog_is_summarised_whole_in_one_turn():
+    evidence = lab.run(
+        Scenario(
+            sessions={"cli:direct": chat(500)},
+            compact_after_tokens=1000,
+            model=lambda _: "S.",
+            steps=[Send("Hi.")] * 3,
+        )
+    )
+    assert [len(turn.requests) > 1 for turn in evidence.turns] == [True, False, False]
+    seen = summarised(evidence) + repr(evidence.turns[0].requests[-1])
+    assert all(f"<{n}>" in seen for n in range(500))
+
+
+def small_model(request):
+    if sum(len(message.content) for message in request.messages) > 1000:
+        return Reply(error="too long", status=400, code="context_length_exceeded")
+    if request.messages[0] == INSTRUCTION:
+        return "S."
+    return asks_for("a") if request.messages[-1].content == "Go." else "Done."
+
+
+def overflow(*steps, history=()):
+    tools, sessions = [ScriptedTool("a", "x" * 600)], {"cli:direct": history}
+    return lab.run(Scenario(sessions=sessions, tools=tools, model=small_model, steps=steps))
+
+
+@pytest.mark.parametrize("turns", [40, 55], ids=["after the tool", "and its summary too"])
+def test_an_overflow_is_answered_after_a_summary_and_no_tool_runs_again(turns):
+    evidence = overflow(Send("Go."), history=chat(turns))
+    [turn] = evidence.turns
+    assert (turn.replies, len(turn.tool_runs)) == (["Done."], 2)
+    assert texts(turn.requests[-1]) == ["Go.", "", "x" * 600]
+    assert all(f"<{n}>" in summarised(evidence) for n in range(turns))
+
+
+def test_a_question_that_can_never_fit_fails_once_and_the_chat_goes_on():
+    hopeless, later = overflow(Send("y" * 2000), Send("Hi."), history=chat(1)).turns
+    assert (hopeless.ctx.stop_reason, len(hopeless.requests)) == ("error", 3)
+    assert later.replies == ["Done."]

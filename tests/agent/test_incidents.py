@@ -50,7 +50,7 @@ def test_a_history_that_ends_in_a_question_shifts_nothing():  # 4006
 def test_a_null_reply_is_neither_stored_nor_replayed():  # 1303
     old = [{"role": "user", "content": "Hi."}, {"role": "assistant", "content": None}]
     evidence = run([Reply(), "1", "2"], Send("One."), Send("Two."), sessions={"cli:direct": old})
-    assert texts(evidence.turns[1].requests[0]) == ["Hi.", "One.", "1", "Two."]
+    assert texts(evidence.turns[1].requests[0]) == ["Hi.\n\nOne.", "1", "Two."]
 
 
 def test_a_slow_summary_shows_in_the_trace_as_compact():  # 2604

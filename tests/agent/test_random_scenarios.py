@@ -9,20 +9,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nanocore.agent.compaction import INSTRUCTION
+from nanocore.agent.hook import AgentHook
+from nanocore.agent.in_flight import GIVEN_BACK
 from nanocore.messages import ToolCall, from_dict
 from nanocore.pairing import find_faults
 from nanocore.workbook import lab
 from nanocore.workbook.lab import Crash, Fail, Hold, Release, Reply, Scenario, ScriptedTool, Send
 from nanocore.workbook.lab.scenario import STATES
-from tests.agent.parts import Fixed, events, logged
+from tests.agent.parts import Fixed, events
 
 KEYS = ["lab:a", "lab:b"]
 POINTS = [f"state:{s}" for s in STATES] + ["tool:read", "tool:look", "tool:write"] * 2
 POINTS += ["model:1", "model:2", "model:3", "model:5"]
-CALLS = ["read", "look", "write", "broken", "missing", "long_task", "complete_goal"]
+CALLS = ["read", "look", "write", "broken", "missing", "forbidden", "long_task", "complete_goal"]
 
 calls = st.lists(st.sampled_from(CALLS), min_size=1, max_size=4)
-replies = calls | st.sampled_from(["text", "text", "empty", "cut", "busy", "refused"])
+replies = calls | st.sampled_from(["text", "text", "empty", "cut", "busy", "refused", "long"])
 points, keys = st.sampled_from(POINTS), st.sampled_from(KEYS[:1] * 3 + KEYS)
 send = st.tuples(st.just("send"), keys, st.sampled_from(["bus", "bus", "direct"]))
 during = st.one_of(
@@ -47,6 +49,11 @@ class Numbered(Fixed):
         return self.results[-1]
 
 
+class BrokenGuard(AgentHook):
+    async def refuse_tool_call(self, context, call):
+        assert call.name != "forbidden"
+
+
 def make_model(kinds):
     kinds, numbers = cycle(kinds), count()
 
@@ -61,6 +68,7 @@ def make_model(kinds):
             "cut": Reply(text, finish_reason="length"),
             "busy": Reply(error="busy", status=503),
             "refused": Reply(error="refused", status=400),
+            "long": Reply(error="prompt is too long", status=400),
         }[kind]
 
     return model
@@ -94,6 +102,20 @@ def marks(disk, folder):
     return Counter(mark for r in records for mark in re.findall(r"<.*?>", r.get("content", "")))
 
 
+def check_what_the_model_sees(turns):
+    """A turn starts from all that the last one was given, or from a summary of it."""
+    asked = [request.messages for turn in turns for request in turn.requests]
+    summarised = repr([messages for messages in asked if messages[0] == INSTRUCTION])
+    for key in KEYS:
+        built = [t.ctx for t in turns if t.ctx.session_key == key and t.ctx.initial_messages]
+        for earlier, later in pairwise(built):
+            if earlier.session is later.session:  # Not across /new.
+                seen = re.findall(r"<.*?>", repr(earlier.initial_messages))
+                assert all(mark in summarised + repr(later.initial_messages) for mark in seen)
+                start = earlier.initial_messages[:-1]
+                assert later.session.summary or later.initial_messages[: len(start)] == start
+
+
 @settings(max_examples=int(os.environ.get("NANOCORE_SCENARIOS", "80")))
 @given(
     st.lists(episodes, min_size=1, max_size=3),
@@ -109,18 +131,24 @@ def test_requests_are_valid_nothing_is_lost_or_doubled_and_the_status_ends_idle(
         path="bus",
         steps=steps,
         model=make_model(kinds),
-        tools=[ScriptedTool("broken", error="no"), "long_task", "complete_goal"],
+        tools=[
+            ScriptedTool("broken", error="no"),
+            ScriptedTool("forbidden"),
+            "long_task",
+            "complete_goal",
+        ],
         streaming=streaming,
         compact_after_tokens=budget,
         max_iterations=4,
     )
     tools = [Numbered(name, results, safe=name != "write") for name in CALLS[:3]]
-    evidence = lab.run(scenario, tools=tools)
+    evidence = lab.run(scenario, tools=tools, hooks=[BrokenGuard()])
     turns, disk = evidence.turns, evidence.disk
 
     for turn in turns:
         assert [fault for r in turn.requests for fault in find_faults(r.messages)] == []
         assert turn.outcome == "crashed" or events(turn)[-1] == "TurnRunStatusChanged idle"
+        assert "forbidden" not in [name for _, name, *_ in turn.tool_runs]
     errors = {entry.error for turn in turns for entry in turn.trace}
     assert errors <= {None, "CancelledError", "RuntimeError"}  # The last is the scripted failure.
     for path in disk.files:
@@ -132,11 +160,15 @@ def test_requests_are_valid_nothing_is_lost_or_doubled_and_the_status_ends_idle(
     assert set(kept.values()) <= {1}
     owed = set(results)
     owed |= {turn.ctx.msg.content for turn in turns if "RUN" in turn.states}
-    owed |= {mark for turn in turns for r in turn.replies for mark in re.findall(r"<.*?>", r)}
+    said = [reply for part in (*turns, evidence.outside) for reply in part.replies]
+    given_back = {reply.removeprefix(GIVEN_BACK) for reply in said if GIVEN_BACK in reply}
+    owed |= {mark for reply in said for mark in re.findall(r"<.*?>", reply)} - given_back
     owed |= {mark for crash in evidence.crashes for mark in marks(crash, "")}
-    if len(evidence.crashes) == 1 and all(turn.outcome == "finished" for turn in turns):
-        owed |= {entry.fields["content"] for entry in logged(evidence, "nanocore.message.queued")}
+    if len(evidence.crashes) == 1 and all(t.outcome in ("finished", "cancelled") for t in turns):
+        owed |= {s.text for s in steps if isinstance(s, Send) and s.text[0] == "<"} - given_back
     assert owed - {"Last."} <= set(kept)
+    assert given_back.isdisjoint(kept)
+    check_what_the_model_sees(turns)
 
     for earlier, later in pairwise([*evidence.crashes, disk]):
         for path, data in earlier.files.items():

@@ -7,6 +7,7 @@ from nanocore.messages import AssistantMessage, UserMessage
 from nanocore.session.checkpoint import Checkpoint
 from nanocore.session.manager import SessionManager
 from nanocore.session.records import SessionError
+from nanocore.session.recovery import recover
 from tests.agent.parts import called, result_of
 
 TURN = [UserMessage("Go."), called("a", "b"), result_of("a"), result_of("b"), AssistantMessage("1")]
@@ -43,3 +44,21 @@ def test_a_newer_checkpoint_is_refused(tmp_path):
     checkpoint.path.write_bytes(b'{"_type": "checkpoint", "version": 2}\n')
     with pytest.raises(SessionError, match="format version 2"):
         checkpoint.unsaved()
+
+
+@pytest.mark.parametrize("stored", range(6))
+@pytest.mark.parametrize("base", [b"nul", b"null", b"[]", b"-1", b"99"])
+def test_without_its_base_a_checkpoint_still_doubles_nothing(tmp_path, base, stored):
+    checkpoint = checkpoint_with(tmp_path, stored)
+    checkpoint.path.write_bytes(checkpoint.path.read_bytes().replace(b": 6}", b": %s}" % base))
+    # With nothing stored, the session ends with the same turn, which is all there is to go by.
+    assert checkpoint.unsaved() == (TURN[stored:] if stored else [])
+
+
+def test_a_result_whose_call_is_torn_stays_on_disk(tmp_path):
+    path = checkpoint_with(tmp_path, stored=1).path
+    path.write_bytes(torn := path.read_bytes().replace(b'"tool_calls"', b""))
+    sessions = SessionManager(tmp_path)
+    recover(sessions, sessions.get_or_create("a"))
+    assert [kept.read_bytes() for kept in path.parent.rglob("*.jsonl")] == [torn]
+    assert not path.exists()

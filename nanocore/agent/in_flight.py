@@ -7,13 +7,14 @@ from typing import Any
 
 from nanocore import log
 from nanocore.agent.turn import TurnContext
-from nanocore.bus.events import InboundMessage
+from nanocore.bus.events import InboundMessage, reply_to
 from nanocore.bus.queue import MessageBus
 
 MESSAGES_PER_INJECTION = 3
+GIVEN_BACK = "This was stopped before it could be stored, and will not be answered:\n\n"
 
 
-class RunningTurns:
+class TurnsInFlight:
     def __init__(self, bus: MessageBus) -> None:
         self._bus = bus
         self._turns: dict[str, tuple[TurnContext, asyncio.Task[None]]] = {}
@@ -44,14 +45,26 @@ class RunningTurns:
         return True
 
     async def stop_all(self) -> None:
+        """Stop every turn, and give back the messages that nothing will now take off the bus."""
+        unread = self._bus.take_inbound()
         await asyncio.gather(*map(self.stop, list(self._turns)))
+        await self._give_back(unread + self._bus.take_inbound())
 
     async def _track(self, ctx: TurnContext, work: Coroutine[Any, Any, None]) -> None:
         try:
             await work
+        except asyncio.CancelledError:
+            unkept = [] if ctx.question_kept or ctx.outbound else [ctx.msg]
+            await self._give_back([*unkept, *ctx.pending])
+            ctx.pending.clear()
+            raise
         finally:
             del self._turns[ctx.session_key]
             self._bus.put_back(ctx.pending)  # What came too late to join starts the next turn.
+
+    async def _give_back(self, messages: list[InboundMessage]) -> None:
+        for msg in messages:
+            await self._bus.publish_outbound(reply_to(msg, GIVEN_BACK + msg.content, failed=True))
 
 
 def take_injection(pending: deque[InboundMessage]) -> str:
