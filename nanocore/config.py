@@ -239,6 +239,9 @@ def _mcp_server(server: McpServer, place: str) -> McpServer:
             values[name] = _expand(value, f"{place}.{name}")
             if re.search("key|token|secret|password|authorization", name, re.IGNORECASE):
                 keep_secret(values[name].rpartition(" ")[2])  # Without "Bearer".
+    for name, value in server.headers.items():
+        if not re.fullmatch(r"[ -~]*", value):
+            raise ConfigError(f"{place}.headers.{name}: a header is one line of ASCII")
     return server
 
 

@@ -20,7 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 from nanocore import log
 from nanocore.config import McpServer
 from nanocore.messages import Json
-from nanocore.proxies import proxy_for
+from nanocore.proxies import no_certificates, proxy_for
 from nanocore.tools.base import Tool, ToolError
 
 START_TIMEOUT_S = 30.0
@@ -152,7 +152,8 @@ async def _open(server: McpServer) -> AsyncIterator[mcp.Client]:
             process = server.model_dump(include={"command", "args", "env", "cwd"})
             way = mcp.stdio_client(mcp.StdioServerParameters(**process))
         else:
-            network = httpx2.AsyncHTTPTransport(proxy=proxy_for(server.url))
+            trust, proxy = no_certificates(server.url) or True, proxy_for(server.url)
+            network = httpx2.AsyncHTTPTransport(verify=trust, proxy=proxy)
             http = httpx2.AsyncClient(headers=server.headers, timeout=None, transport=network)
             await stack.enter_async_context(http)
             way = streamable_http_client(server.url, http_client=http)

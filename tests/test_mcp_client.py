@@ -147,7 +147,10 @@ async def test_a_server_gets_its_own_key_and_no_other_and_cannot_show_it(tmp_pat
     assert (seen["SHOP_KEY"], "MINE" in seen) == ("[redacted]", False)
 
 
-@pytest.mark.parametrize("entry", [{"args": "a b"}, {"toolTimeout": 0}, {"url": "${UNSET_URL}"}])
+@pytest.mark.parametrize(
+    "entry",
+    [{"args": "a b"}, {"toolTimeout": 0}, {"url": "${UNSET_URL}"}, {"headers": {"A": "b\xa0c"}}],
+)
 def test_a_mistake_in_an_entry_is_named(tmp_path, entry):
     with pytest.raises(ConfigError, match=r"tools\.mcpServers\.s"):
         load_config(config_with(tmp_path, s=entry))

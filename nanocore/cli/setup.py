@@ -1,5 +1,6 @@
 """What the commands that run an agent share: their options, and building the runtime."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, closing, contextmanager
@@ -78,7 +79,13 @@ async def _add_mcp_tools(agent: "AgentLoop", config: "Config", stack: AsyncExitS
     except NanocoreError as missing:
         print(f"nanocore: {missing}", file=sys.stderr)
         return
+    # Loading the SDK makes a great many lasting objects. Searching them for garbage, now and
+    # again at exit, would take a fifth of a short run.
+    gc.disable()
     from nanocore.mcp_client import connect, tools_of
+
+    gc.freeze()
+    gc.enable()
 
     connections = await stack.enter_async_context(connect(config.mcp_servers))
     for tool in tools_of(connections):

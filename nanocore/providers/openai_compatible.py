@@ -18,7 +18,7 @@ from nanocore.providers.fragments import MergeFragments, merge_fragments
 from nanocore.providers.servers import Server, find_server
 from nanocore.providers.sse import EventSplitter
 from nanocore.providers.wire import encode_request
-from nanocore.proxies import proxy_for
+from nanocore.proxies import no_certificates, proxy_for
 from nanocore.security.secrets import keep_secret
 
 # A stream spends some 300 bytes on each token, so this leaves room for 400,000 of them.
@@ -112,13 +112,13 @@ class OpenAICompatibleProvider:
             headers["Authorization"] = f"Bearer {self._api_key}"
         if self._api_key and server.key_header:
             headers[server.key_header] = self._api_key
-        transport = self._transport or _network(proxy)
+        transport = self._transport or _network(self._url, proxy)
         return httpx.AsyncClient(headers=headers, timeout=TIMEOUT, transport=transport)
 
 
-def _network(proxy: str | None) -> httpx.AsyncBaseTransport:
+def _network(url: str, proxy: str | None) -> httpx.AsyncBaseTransport:
     try:
-        return httpx.AsyncHTTPTransport(verify=_ssl_context(), proxy=proxy)
+        return httpx.AsyncHTTPTransport(verify=no_certificates(url) or _ssl_context(), proxy=proxy)
     except ImportError:
         advice = "It needs a package. Run: pip install socksio"
     except (ValueError, httpx.InvalidURL):

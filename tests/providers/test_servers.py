@@ -264,7 +264,7 @@ def proxied(monkeypatch):
                 raise httpx.ConnectError("refused")
             return response
 
-        def network(proxy):
+        def network(url, proxy):
             used.append(proxy)
             return httpx.MockTransport(answer)
 
@@ -296,5 +296,5 @@ async def test_an_error_names_the_proxy_but_not_its_password(proxied, response):
 def test_a_proxy_that_cannot_be_used_is_one_clear_line(monkeypatch, scheme, advice):
     monkeypatch.setitem(sys.modules, "socksio", None)
     with pytest.raises(ProviderError, match=f"proxy p.test:1080 is unusable.*{advice}") as caught:
-        openai_compatible._network(f"{scheme}://p.test:1080")
+        openai_compatible._network("https://model.test", f"{scheme}://p.test:1080")
     assert not is_transient(caught.value)
