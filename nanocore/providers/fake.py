@@ -1,12 +1,10 @@
 """A provider that answers from a script or a function, and is as strict as a hosted one."""
 
 import asyncio
-import hashlib
-import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from nanocore.messages import CHARS_PER_TOKEN, AssistantMessage, ToolCall, estimate_tokens, to_dict
+from nanocore.messages import ToolCall
 from nanocore.pairing import find_faults
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, OnDelta, ProviderError, Usage
 
@@ -29,52 +27,22 @@ class Reply:
 
 
 Script = Iterable[Reply | str] | Callable[[LLMRequest], Reply | str]
-
-
-@dataclass
-class PrefixCache:
-    """Counts tokens as a provider that caches does. The tools come first, then each message.
-
-    A block is cached if an earlier request was the same from its first character to the block's
-    last. So one changed character costs everything after it. Nothing here expires.
-    """
-
-    block_tokens: int = 128
-    min_tokens: int = 1024  # A shorter match counts for nothing.
-    _seen: set[bytes] = field(default_factory=set, repr=False)
-
-    @staticmethod
-    def prompt(request: LLMRequest) -> str:
-        """The request as the one text that a model reads."""
-        parts = [*request.tools, *map(to_dict, request.messages)]
-        return "".join(json.dumps(part, ensure_ascii=False) + "\n" for part in parts)
-
-    def usage(self, request: LLMRequest, reply: Reply) -> Usage:
-        """What this request costs. From now on, it is in the cache."""
-        text, size = self.prompt(request), self.block_tokens * CHARS_PER_TOKEN
-        so_far, cached = hashlib.sha256(request.model.encode()), 0
-        for end in range(size, len(text) + 1, size):
-            so_far.update(text[end - size : end].encode(errors="replace"))
-            cached += self.block_tokens * (so_far.digest() in self._seen)
-            self._seen.add(so_far.digest())
-        said = "".join(reply.deltas or [reply.text])
-        written = estimate_tokens([AssistantMessage(said, (*reply.tool_calls,), reply.reasoning)])
-        return Usage(len(text) // CHARS_PER_TOKEN, written, cached * (cached >= self.min_tokens))
+Count = Callable[[LLMRequest, Reply], Usage]
 
 
 class FakeProvider:
     """Gives the next reply of a script, or what a function makes of the request.
 
     It keeps what it was asked in `requests`. A process that runs for long turns that off.
-    With a `cache`, a reply that has no usage of its own gets the cache's count.
+    `count` gives the usage of a reply that has none of its own.
     """
 
     def __init__(
-        self, script: Script, *, keep_requests: bool = True, cache: PrefixCache | None = None
+        self, script: Script, *, keep_requests: bool = True, count: Count | None = None
     ) -> None:
         self.requests: list[LLMRequest] = []
         self._keep_requests = keep_requests
-        self._cache = cache
+        self._count = count
         self._script = script if callable(script) else iter(script)
 
     async def chat(self, request: LLMRequest, on_delta: OnDelta | None = None) -> LLMResponse:
@@ -99,7 +67,7 @@ class FakeProvider:
             raise ProviderError("".join(pieces), 400)
         calls = tuple(ToolCall.parse(c.id, c.name, c.arguments) for c in reply.tool_calls)
         finish_reason = reply.finish_reason or ("tool_calls" if calls else "stop")
-        counted = self._cache.usage(request, reply) if self._cache else Usage()
+        counted = self._count(request, reply) if self._count else Usage()
         usage = counted if reply.usage == Usage() else reply.usage
         return LLMResponse("".join(pieces), calls, reply.reasoning, finish_reason, usage)
 

@@ -48,6 +48,8 @@ HELP = (
 def answer_by_rules(request: LLMRequest) -> Reply:
     """Answer a request from its messages alone."""
     *earlier, last = request.messages
+    if not request.tools and request.messages[0].content.startswith("Summarise this conversation"):
+        return _say("The user tried out a fake that follows a few rules.")
     if isinstance(last, ToolMessage):
         results = takewhile(lambda m: isinstance(m, ToolMessage), reversed(request.messages))
         return _say("The tool returned:\n" + "\n".join(result.content for result in results))

@@ -3,8 +3,8 @@
 import pytest
 
 from nanocore.messages import AssistantMessage, UserMessage
-from nanocore.providers.base import Delta, LLMRequest, ProviderError, Usage
-from nanocore.providers.fake import FakeProvider, PrefixCache, Reply
+from nanocore.providers.base import Delta, LLMRequest, ProviderError
+from nanocore.providers.fake import FakeProvider, Reply
 from tests.agent.parts import called, result_of
 
 REQUEST = LLMRequest("m", (UserMessage("Hi."),))
@@ -47,29 +47,3 @@ async def test_an_invalid_request_gets_a_400_and_uses_no_reply(bad):
         await fake.chat(LLMRequest("m", (*REQUEST.messages, bad)))
     assert caught.value.status == 400
     assert (await fake.chat(REQUEST)).content == "Hello."
-
-
-async def cached(*requests):
-    fake = FakeProvider(lambda request: "Yes.", cache=PrefixCache())
-    return [(await fake.chat(request)).usage.cached_tokens for request in requests]
-
-
-def asking(text, tools=(), model="m"):
-    return LLMRequest(model, (UserMessage(text),), tools)
-
-
-async def test_whole_blocks_of_a_start_that_was_seen_before_are_cached():
-    text = "x" * 8000
-    assert await cached(asking(text), asking(text + "y"), asking(text[:5000])) == [0, 1920, 1152]
-    assert await cached(asking(text[:4000]), asking(text[:4000])) == [0, 0]  # Under the minimum.
-
-
-async def test_a_change_at_the_start_in_the_tools_or_of_the_model_costs_the_whole_cache():
-    text, tools = "x" * 8000, ({"name": "a"}, {"name": "b"})
-    others = [asking("y" + text[1:], tools), asking(text, tools[::-1]), asking(text, tools, "n")]
-    assert await cached(asking(text, tools), *others, asking(text, tools)) == [0, 0, 0, 0, 1920]
-
-
-async def test_the_count_is_reported_as_a_providers_unless_the_script_has_its_own():
-    fake = FakeProvider(["Four", Reply("a", usage=Usage(1, 2))], cache=PrefixCache())
-    assert [(await fake.chat(REQUEST)).usage for _ in range(2)] == [Usage(8, 5), Usage(1, 2)]

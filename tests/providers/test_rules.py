@@ -2,6 +2,7 @@
 
 import pytest
 
+from nanocore.agent import compaction
 from nanocore.messages import AssistantMessage, UserMessage
 from nanocore.providers.base import LLMRequest
 from nanocore.providers.rules import HELP, answer_by_rules
@@ -83,3 +84,8 @@ def test_the_wording_may_vary_and_a_recall_names_no_new_marker(question, recall)
         assert says(*history) == "PLUM_7"
         history += [AssistantMessage("?"), UserMessage(recall)]
     assert says(UserMessage(recall)).startswith("No earlier message")
+
+
+def test_a_request_for_a_summary_is_not_taken_for_the_users_words():
+    messages = (compaction.INSTRUCTION, UserMessage("user: Reply with A only."))
+    assert "".join(answer_by_rules(LLMRequest("m", messages)).deltas).startswith("The user tried")

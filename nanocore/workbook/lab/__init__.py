@@ -5,6 +5,7 @@ For example: `lab.run(lab.Scenario(model=["Hi."], steps=[lab.Send("Hello.")]))`.
 
 from nanocore.providers.fake import Reply
 from nanocore.workbook.lab import draw
+from nanocore.workbook.lab.cache import PrefixCache
 from nanocore.workbook.lab.evidence import Evidence, Turn
 from nanocore.workbook.lab.experiment import Experiment, run, start
 from nanocore.workbook.lab.predictions import Predictions
@@ -31,6 +32,7 @@ __all__ = [
     "Fail",
     "Hold",
     "Predictions",
+    "PrefixCache",
     "Release",
     "Reply",
     "Scenario",
