@@ -1,6 +1,7 @@
 """The learner's commands, and the author's `verify`."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -30,9 +31,10 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def _show(lines: Iterable["Line"]) -> None:
+def _show(lines: Iterable["Line"], *, err: bool = False) -> None:
     for line in lines:  # echo drops the colours when the output is piped.
-        typer.echo("".join(typer.style(printable(text), **_STYLES[tone]) for tone, text in line))
+        parts = (typer.style(printable(text), **_STYLES[tone]) for tone, text in line)
+        typer.echo("".join(parts), err=err)
 
 
 def _say(text: str) -> None:
@@ -43,7 +45,9 @@ def _report(folder: Path | None = None) -> "Report":
     from nanocore.workbook.course.learning.report import Report, under_make
     from nanocore.workbook.course.workbook import Workbook
 
-    return Report(Workbook.find(), under_make(), folder)
+    report = Report(Workbook.find(), under_make(), folder)
+    _show(report.notes(), err=True)
+    return report
 
 
 @app.command()
@@ -64,6 +68,8 @@ def check(
 
     if (only or pdb) and not exercise:
         raise NanocoreError("--only and --pdb need an exercise, as in `nanocore check 01 --pdb`.")
+    if pdb and "JPY_PARENT_PID" in os.environ:  # A kernel's child.
+        raise NanocoreError("Nobody can type into `!`. For --pdb, open File > New > Terminal.")
     if case and not only:
         raise NanocoreError("--case needs --only, to say which check the case belongs to.")
     report = _report(folder)
@@ -80,6 +86,8 @@ def check(
         typer.echo(json.dumps({"exercises": [each.to_json() for each in by_number]}, indent=2))
     else:
         _show(lines)
+    if not all(result.is_verdict for result in results):
+        raise typer.Exit(3)
     accepted = ("passed",) if exercise or strict else ("passed", "todo")
     raise typer.Exit(0 if all(result.status in accepted for result in results) else 1)
 
@@ -129,12 +137,7 @@ def hint(exercise: MaybeNamed = None) -> None:
             return
         exercise = result.id
     chosen = report.book.exercise(exercise)
-    hints = reveal_hint(report.book, chosen)
-    _show([[("strong", f"Exercise {chosen.number}: {chosen.title}")]])
-    for number, text in enumerate(hints, 1):
-        _show([[], [("faint", f"Hint {number} of {len(chosen.hints)}")], [("plain", text)]])
-    if len(hints) < len(chosen.hints):
-        _show([[], [("plain", "For another: "), ("command", report.command("hint", chosen))]])
+    _show(report.hints(chosen, reveal_hint(report.book, chosen)))
 
 
 @app.command()
@@ -181,10 +184,15 @@ def submit(
     file: Annotated[Path, typer.Argument(help="The zip to write.")] = Path("submission.zip"),
 ) -> None:
     """Make the zip of your answers to hand in."""
+    from nanocore.workbook.course.judging.attempt import only_one_file
     from nanocore.workbook.course.learning import learner
 
     book = _report().book
     attempted = learner.submit(book, file)
+    for exercise in {each.file: each for each in attempted}.values():
+        for module in learner.left_behind(exercise):
+            warning = f"{exercise.relative_file} imports your own `{module}`, and will fail."
+            _show([[("bad", warning), ("plain", f" {only_one_file(exercise.file.stem)}")]])
     numbers = ", ".join(exercise.number for exercise in attempted) or "none"
     _say(f"Wrote {file}. Exercises attempted: {numbers} (of {len(book.exercises)}).")
 

@@ -12,15 +12,16 @@ app = typer.Typer()
 def lab(context: typer.Context) -> None:
     """Open the lessons in JupyterLab. Further options are passed on to it."""
     import signal
-    import subprocess
+    import tempfile
 
     from nanocore.workbook.course.workbook import Workbook
-    from nanocore.workbook.notebooks import jupyterlab_command
+    from nanocore.workbook.notebooks import start_jupyterlab
 
-    server = subprocess.Popen([*jupyterlab_command(Workbook.find().root), *context.args])
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for JupyterLab, which asks first.
-    signal.signal(signal.SIGTERM, lambda *_: server.terminate())
-    raise typer.Exit(server.wait())
+    with tempfile.TemporaryDirectory(prefix="nanocore-") as scratch:
+        server = start_jupyterlab(Workbook.find().root, context.args, Path(scratch))
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for JupyterLab, which asks first.
+        signal.signal(signal.SIGTERM, lambda *_: server.terminate())
+        raise typer.Exit(server.wait())
 
 
 @app.command()

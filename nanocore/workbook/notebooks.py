@@ -1,22 +1,49 @@
 """Opening the lessons in JupyterLab, and writing their outputs afresh."""
 
 import os
+import subprocess
 import sys
+import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
+from nanocore.atomic import write_whole
 from nanocore.errors import NanocoreError
 
+# What make hands down. Left in place, the ARGS of `make lab` would reach every later make.
+_FROM_MAKE = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "ARGS", "EX")
+# make reads this before any Makefile, so that the learner's targets work in every folder.
+_TARGETS = """\
+ifeq ($(wildcard GNUmakefile makefile Makefile),)
+.PHONY: check watch hint reset solution submit
+check watch hint reset solution submit:
+\t@nanocore $@ $(EX) $(ARGS)
+endif
+"""
 
-def jupyterlab_command(root: Path) -> list[str]:
-    """Serves the whole workbook, so that a lesson's links to its exercises work."""
+
+def start_jupyterlab(root: Path, options: list[str], scratch: Path) -> subprocess.Popen[bytes]:
+    """Serve the whole workbook, so that a lesson's links to its exercises work.
+
+    Its terminals and kernels find `nanocore`, `python` and `pytest` as if this environment were
+    active. `scratch` must last as long as the server.
+    """
     _require("jupyterlab")
-    return [
+    command = [
         *(sys.executable, "-m", "jupyterlab"),
         f"--ServerApp.root_dir={root}",
         "--LabApp.default_url=/lab/tree/lessons",
         f"--LabApp.app_settings_dir={Path(__file__).with_name('jupyter_settings')}",
     ]
+    if sys.platform != "win32":
+        # Printed paths start at the root. No login shell, which would set PATH afresh.
+        shell = ["sh", "-c", 'cd "$0" && exec "${SHELL:-sh}"', str(root)]
+        command.append(f"--ServerApp.terminado_settings={ {'shell_command': shell}!r}")
+    (scratch / "targets.mk").write_text(_TARGETS, encoding="utf-8")
+    environment = {name: value for name, value in os.environ.items() if name not in _FROM_MAKE}
+    environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    environment["MAKEFILES"] = str(scratch / "targets.mk")
+    return subprocess.Popen([*command, *options], env=environment)
 
 
 def rerun(path: Path) -> None:
@@ -42,7 +69,7 @@ def rerun(path: Path) -> None:
     except CellExecutionError as error:
         raise NanocoreError(f"a cell of {path} raised {error.ename}: {error.evalue}") from None
     notebook.metadata["language_info"] = {"name": "python"}  # The rest differs between machines.
-    path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
+    write_whole(path, nbformat.writes(notebook) + "\n")
 
 
 def _require(module: str) -> None:

@@ -1,5 +1,6 @@
 import codecs
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -189,3 +190,59 @@ def test_verify_fails_with_the_reason():
     done = nanocore("verify 01")
     assert done.exit_code == 1
     assert "alternative.py is missing" in done.stdout
+
+
+def process(line, **options):
+    command = [sys.executable, "-m", "nanocore", *line.split()]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+
+
+@pytest.mark.parametrize("copy", ["01_one - Copy", "01_one_old", "01_one (2)", "01_backup"])
+def test_a_copy_of_an_exercise_is_passed_over_with_a_note(copy):
+    shutil.copytree(ONE.parent, Path("exercises", copy))
+    assert marks("check") == (0, [("todo", 0), ("todo", 0)])
+    assert f"exercises/{copy} looks like a copy" in nanocore("check").stderr
+
+
+def test_check_and_submit_say_that_a_helper_file_is_not_handed_in():
+    ONE.with_name("helper.py").write_text(RIGHT, encoding="utf-8")
+    ONE.write_text("from helper import clamp", encoding="utf-8")
+    assert marks("check 01") == (1, [("failed", 0)])
+    assert "Only one.py is checked and handed in" in nanocore("check 01").stdout
+    assert "imports your own `helper`" in nanocore("submit").stdout.splitlines()[0]
+
+
+def test_a_set_has_the_order_that_it_has_in_grading():
+    ONE.write_text("def clamp(*_): return ''.join(set('abcdefghijkl'))", encoding="utf-8")
+    code = [sys.executable, "-c", "print(''.join(set('abcdefghijkl')))"]
+    order = subprocess.check_output(code, env=os.environ | {"PYTHONHASHSEED": "0"}, text=True)
+    done = process("check 01", env=os.environ | {"PYTHONHASHSEED": "7"})
+    assert order.strip() in done.stdout
+
+
+def test_parts_that_are_not_written_stay_todo():
+    source = "def clamp(value, low, high):\n    if low <= value <= high:\n        return value\n"
+    ONE.write_text(source + "    raise NotImplementedError\n", encoding="utf-8")
+    for line in ("check 01", "check"):
+        text = nanocore(line).stdout
+        assert "FAIL" not in text and "one.py:4" in text
+
+
+def test_a_failure_of_the_checker_is_not_worded_as_the_learners():
+    ONE.write_text(RIGHT, encoding="utf-8")
+    checks = ONE.with_name("checks.py")
+    checks.write_bytes(checks.read_bytes().replace(b"expect(results", b"expcet(results"))
+    for line in ("check 01", "check"):
+        done = nanocore(line)
+        assert done.exit_code == 3 and "The checker failed" in done.stdout
+        assert "FAIL" not in done.stdout and "Your code" not in done.stdout
+
+
+def test_a_zip_that_cannot_be_written_leaves_the_old_one():
+    resource = pytest.importorskip("resource")
+    nanocore("submit")
+    before = Path("submission.zip").read_bytes()
+    ONE.write_bytes(os.urandom(9000))
+    done = process("submit", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99)))
+    assert done.stderr == "nanocore: submission.zip: File too large\n"
+    assert Path("submission.zip").read_bytes() == before

@@ -8,6 +8,7 @@ from nanocore.workbook.course.checking.process import run
 from nanocore.workbook.course.workbook import Workbook
 
 ROOT = Path(__file__).parents[2]
+HANG = 'await __import__("asyncio").Event().wait(); '
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("exercises/[0-9]*_*")))
@@ -23,6 +24,7 @@ def test_exercise_passes_right_answers_and_rejects_wrong_ones(name):
         ("02", "context.iteration", "context.iter", "raised AttributeError", "context.iter,"),
         ("02", "async def after_", "def after_", "`async def`", "class IterationLog"),
         ("03", ", key=str.lower", "", "In the lines", "class FindItems"),
+        ("03", "names = sorted(", HANG + "names = sorted(", "still waiting", "Event().wait()"),
         ("05", "seen.append(event.s", "sene.append(event.s", "raised NameError", "sene.append"),
         ("17", "append(call.id)", "append(call.di)", "raised AttributeError", "call.di"),
     ],

@@ -4,6 +4,7 @@ import ast
 import codecs
 import re
 import tomllib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -108,6 +109,17 @@ def parse(path: Path) -> ast.Module:
         return ast.parse(path.read_bytes(), str(path))
     except (SyntaxError, ValueError) as error:
         raise NanocoreError(f"{path} is not valid Python: {error}") from error
+
+
+def imports(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    """The modules that these statements import."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module
+            if node.module.startswith("nanocore"):  # The name may be a submodule.
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def read_checks(*files: Path) -> tuple[Check, ...]:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import pytest
 
 from nanocore.log import Entry
-from nanocore.workbook.course.judging.answer_file import CheckFailed
+from nanocore.workbook.course.judging.answer_file import CheckBroken, CheckFailed
 from nanocore.workbook.course.judging.attempt import current
 from nanocore.workbook.course.judging.compare import divergence, not_plain
 from nanocore.workbook.course.judging.guard import forbid
@@ -81,7 +81,7 @@ def expect(actual: Any, expected: Any, what: str, *, why: str = "") -> None:
     `what` names the value, and `why` gives the reason for the expected one.
     """
     if problem := not_plain(expected):
-        raise TypeError(f"the check's own expected value must be plain data: {problem}")
+        raise CheckBroken(f"the check's own expected value must be plain data: {problem}")
     if problem := not_plain(actual):
         raise CheckFailed(
             f"In {what}: {problem}\n"

@@ -12,6 +12,7 @@ from nanocore.workbook.course.exercise import Exercise
 class Workbook:
     root: Path
     exercises: tuple[Exercise, ...]
+    copies: tuple[Path, ...] = ()  # Folders that were passed over, as copies of an exercise.
 
     @classmethod
     def find(cls, start: Path | None = None) -> "Workbook":
@@ -19,7 +20,10 @@ class Workbook:
         start = (start or Path.cwd()).resolve()
         for root in (start, *start.parents):
             if found := sorted(root.glob("exercises/[0-9]*_*/exercise.toml")):
-                return cls(root, tuple(Exercise.load(path.parent) for path in found))
+                folders = [path.parent for path in found]
+                copies = tuple(folder for folder in folders if _is_copy(folder, folders))
+                loaded = (Exercise.load(folder) for folder in folders if folder not in copies)
+                return cls(root, tuple(loaded), copies)
         raise NanocoreError(
             f"There is no workbook in {start} or above it. `nanocore init DIR` makes one."
         )
@@ -74,6 +78,19 @@ class Workbook:
         name = exercise.file.name
         places = (base / exercise.id / name, base / exercise.relative_file, base / name)
         return next((path for path in places if path.is_file()), places[0]).resolve()
+
+
+def _is_copy(folder: Path, folders: list[Path]) -> bool:
+    """A copy is named after its original, or has its number and a file named after it."""
+    number, _, name = folder.name.partition("_")
+    for other in folders:
+        other_number, _, other_name = other.name.partition("_")
+        is_like = name.startswith(other_name) or (
+            (folder / f"{other_name}.py").exists() and not (folder / f"{name}.py").exists()
+        )
+        if other != folder and other_number == number and is_like:
+            return True
+    return False
 
 
 def _name_length(path: Path) -> int:

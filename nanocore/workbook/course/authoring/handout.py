@@ -63,13 +63,15 @@ def original() -> Path:
 
 def write_copy(target: Path, source: Path) -> None:
     """Copy the lessons, the manual and untouched exercises, unless that would replace a file."""
+    book = Workbook.find(source)
     files = {
         path.relative_to(source).as_posix(): path.read_bytes()
         for folder in ("lessons", "exercises", "docs")
         for path in (source / folder).rglob("*")
         if path.is_file() and LITTER.isdisjoint(path.relative_to(source).parts)
+        if not any(path.is_relative_to(copy) for copy in book.copies)
     }
-    files |= {each.relative_file: each.scaffold() for each in Workbook.find(source).exercises}
+    files |= {each.relative_file: each.scaffold() for each in book.exercises}
     extras = {"README.md": _README, "Makefile": _MAKEFILE, ".gitignore": _GITIGNORE}
     files |= {name: text.encode() for name, text in extras.items()}
     if taken := sorted(name for name in files if (target / name).exists()):

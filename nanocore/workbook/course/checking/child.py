@@ -83,6 +83,14 @@ class _Contained(Examiner):
         )
         sys.breakpointhook = lambda *_, **__: print("(breakpoint() stops only with --pdb)")
 
+    def examine(self) -> None:
+        try:
+            super().examine()
+        except BaseException:
+            traceback.print_exc(-1)
+        # Only read if no ending was sent. pytest prints why it would not start.
+        os.write(self._last_words, self.printed().encode())
+
     def before_answer(self) -> None:
         faulthandler.enable(self._last_words)
         if sys.platform != "win32":

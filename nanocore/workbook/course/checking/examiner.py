@@ -4,11 +4,14 @@ pytest collects the checks and provides their fixtures. The verdict is not its t
 passes when the check, called from here, returns.
 """
 
+import ast
+import contextlib
 import inspect
 import os
 import random
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -21,12 +24,14 @@ from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Ending, Failure
 from nanocore.workbook.course.checking.seal import seal
 from nanocore.workbook.course.exercise import Check
-from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckFailed
-from nanocore.workbook.course.judging.attempt import Attempt, current, explain
+from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckFailed, Unwritten
+from nanocore.workbook.course.judging.attempt import Attempt, current, explain, is_harness_fault
+from nanocore.workbook.course.judging.strays import import_from, strays
 from nanocore.workbook.course.judging.watchdog import Watchdog
 from nanocore.workbook.course.kit import Seeded
 
 MAX_TEXT = 4000
+_NO_SETTINGS = Path(__file__).with_name("pytest.ini")
 # Each plugin costs time at every start. What is left is collection, fixtures and monkeypatch.
 UNUSED_PLUGINS = """assertion cacheprovider capture debugging doctest faulthandler freeze_support
     junitxml legacypath logging pastebin reports setuponly setupplan skipping stepwise subtests
@@ -46,6 +51,17 @@ class _Closed(ModuleType):
         raise CheckFailed(f"Your code asked checks.py for `{name}`. The answer is yours to write.")
 
 
+def _fault(error: BaseException) -> str:
+    """An error of the harness or a check, for whoever has to mend it."""
+    if isinstance(error, pytest.FixtureLookupError):
+        return f"It asks for no known fixture: {error.argname}"
+    if isinstance(error, pytest.Collector.CollectError):
+        error = error.__cause__ or error
+    last = traceback.extract_tb(error.__traceback__)[-1:]
+    place = "".join(f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in last)
+    return f"{type(error).__name__}: {error}{'' if isinstance(error, SyntaxError) else place}"
+
+
 class Examiner:
     """A pytest plugin. The methods at the top are for a subclass that contains or debugs."""
 
@@ -55,6 +71,9 @@ class Examiner:
         self.answer = AnswerFile(job.exercise.file.stem, job.filename, job.source)
         self.watchdog = Watchdog()
         self._module: ModuleType | None = None
+        self._scaffold = ast.Module([], [])
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
+            self._scaffold = ast.parse(job.exercise.scaffold())
 
     def before_answer(self) -> None:
         """The checks are imported, and none of the learner's code has run."""
@@ -69,30 +88,32 @@ class Examiner:
         return ""
 
     def examine(self) -> None:
-        folder = str(self.job.exercise.folder)
-        sys.path.insert(0, folder)
+        exercise = self.job.exercise
+        import_from(exercise.folder, but=strays(exercise, *self.job.extra_checks))
         sys.dont_write_bytecode = True
         os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
-        files = dict.fromkeys(str(check.file) for check in self.job.checks)
-        options = ["-c", os.devnull, "--rootdir", folder, "--confcutdir", folder, "--noconftest"]
+        options = [f"--config-file={_NO_SETTINGS}", f"--rootdir={exercise.folder}", "--noconftest"]
         options += [f"-pno:{name}" for name in UNUSED_PLUGINS.split()]
-        pytest.main([*options, "--import-mode=importlib", *files], plugins=[self])
+        pytest.main([*options, "--import-mode=importlib"], plugins=[self])
 
-    def report(self, ending: Ending | None, message: str, line: int = 0) -> None:
+    def report(
+        self, ending: Ending | None, message: str, line: int = 0, *, unwritten: bool = False
+    ) -> None:
         """Fail the running check. An `ending` says that it is the last."""
-        attempt = Attempt.running
-        if not line and ending != "tampered":
+        attempt = Attempt.running or Attempt(self.answer, self.watchdog, "", 1, 1)
+        if not line and ending not in ("tampered", "broken"):
             line = self.answer.last_used()
         failure = Failure(
             message[:MAX_TEXT],
-            case=attempt.case if attempt else 1,
-            cases=attempt.cases if attempt else 1,
-            situation=str(attempt.situation)[:MAX_TEXT] if attempt else "",
+            case=attempt.case,
+            cases=attempt.cases,
+            situation=str(attempt.situation)[:MAX_TEXT],
             line=line,
             code=self.answer.text_of(line),
             printed=self.printed(),
-            why=str(attempt.why)[:MAX_TEXT] if attempt else "",
-            drawing=str(attempt.drawing)[: 4 * MAX_TEXT] if attempt else "",
+            why=str(attempt.why)[:MAX_TEXT],
+            drawing=str(attempt.drawing)[: 4 * MAX_TEXT],
+            unwritten=unwritten,
         )
         self.send({"failure": asdict(failure), "ending": ending})
 
@@ -100,14 +121,24 @@ class Examiner:
         self.report(ending, message, line)
         raise Stop
 
-    def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
-        error = call.excinfo.value if call.excinfo else None
-        self.report(
-            "broken", f"The checks could not be loaded: {(error and error.__cause__) or error!r}"
-        )
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> bool:
+        """The files are not named on pytest's command line, where `[` and `::` have meanings."""
+        session.items = []
+        for file in dict.fromkeys(check.file for check in self.job.checks):
+            module = pytest.Module.from_parent(
+                session, path=file, nodeid=f"{len(session.items)}.py"
+            )
+            try:
+                session.items += [i for i in module.collect() if isinstance(i, pytest.Function)]
+            except BaseException as error:
+                self.report("broken", f"{file.name} does not load. {_fault(error)}")
+                session.testsfailed = 1
+                break
+        return True
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
-        self.report("broken", f"The checks could not run: {excinfo.value!r}")
+        self.report("broken", f"The checks could not run. {_fault(excinfo.value)}")
         return True
 
     @pytest.hookimpl(tryfirst=True)
@@ -119,6 +150,8 @@ class Examiner:
             (check, [(item, item.obj) for item in items if item.originalname == check.name])
             for check in self.job.checks
         ]
+        if lab := sys.modules.get("nanocore.workbook.lab.simulation"):
+            lab.leftover_watchers.append(lambda tasks: current().note_leftovers(tasks))
         self.before_answer()
         changed = seal({self.job.exercise.folder, *(check.file for check in self.job.checks)})
         sys.modules[self.job.exercise.checks_file.stem] = _Closed("checks")
@@ -144,20 +177,34 @@ class Examiner:
             self.send({"case": number, "cases": len(cases)})
             self.before_case()
             self._module = None
+            random.seed(f"{self.job.seed} {number}")  # For the answer: a replay draws the same.
             try:
                 self._module = self.answer.load()
                 self._case(*cases[number - 1])
             except BaseException as error:
                 self.on_error(error)
-                if isinstance(error, MemoryError):
-                    self.stop("limit", *explain(error, self.answer))
-                if isinstance(error, pytest.FixtureLookupError):
-                    self.stop("broken", f"{check.name} asks for no known fixture: {error.argname}")
-                if self._module is None:
-                    self.stop("unloadable", *explain(error, self.answer))
-                self.report(None, *explain(error, self.answer))
+                self._fail(check, error)
                 return False
         return True
+
+    def _fail(self, check: Check, error: BaseException) -> None:
+        message, line = explain(error, self.answer)
+        if isinstance(error, MemoryError):
+            self.stop("limit", message, line)
+        if self._module is None:
+            self.stop("unloadable", message, line)
+        if is_harness_fault(error, self.answer):
+            self.answer.taken.clear()  # No line of the answer is to be pointed at.
+            self.send({"broken": check.name})
+            self.report(None, f"{check.name} is faulty. {_fault(error)}")
+            return
+        if not line and (line := current().waiting_at):
+            said = f"{message}\n" if isinstance(error, CheckFailed) else ""
+            message = f"{said}Your code was still waiting when the run ended, and nothing woke it."
+        unwritten = isinstance(error, Unwritten | NotImplementedError)
+        self.report(
+            None, message, line, unwritten=unwritten or self.answer.is_as_in(self._scaffold)
+        )
 
     def _case(self, item: pytest.Function, function: Callable[..., object]) -> None:
         try:

@@ -4,7 +4,6 @@ Where there is fork, the process is a copy of this one, which has already import
 need. Elsewhere it is a new interpreter.
 """
 
-import ast
 import contextlib
 import functools
 import gc
@@ -25,12 +24,13 @@ from typing import IO, Any
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Ending, Failure, Result
 from nanocore.workbook.course.checking.tally import tally
-from nanocore.workbook.course.exercise import Exercise, parse
+from nanocore.workbook.course.exercise import Exercise, imports, parse
 from nanocore.workbook.course.judging.watchdog import still_running
 
 CAN_FORK = sys.platform != "win32"
 MAX_REPORT_BYTES = 4_000_000
 _CHILD = "nanocore.workbook.course.checking.child"
+_FROM_OUTSIDE = {getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM", "SIGHUP")}
 
 
 def run(job: Job, *, fork: bool = CAN_FORK) -> Result:
@@ -64,6 +64,7 @@ def warm(exercise: Exercise) -> None:
     from _pytest.config import default_plugins
 
     files = [file for file in exercise.folder.glob("*.py") if file != exercise.file]
+    files += [exercise.scaffold_file] if exercise.shared else []
     own = {exercise.file.stem, *(file.stem for file in files)}
     names = [f"_pytest.{plugin}" for plugin in default_plugins]
     names += [name for file in files for name in _imports(file)]
@@ -75,13 +76,7 @@ def warm(exercise: Exercise) -> None:
 
 def _imports(file: Path) -> Iterator[str]:
     with contextlib.suppress(Exception):  # A learner's stray file may not even parse.
-        for node in parse(file).body:
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module
-                if node.module.startswith("nanocore"):  # The name may be a submodule.
-                    yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        yield from imports(parse(file).body)
 
 
 class _Process:
@@ -110,6 +105,7 @@ class _Process:
                 stdin=request,
                 stdout=self._reports,
                 stderr=self._last_words,
+                env=os.environ | {"PYTHONHASHSEED": "0"},
                 start_new_session=True,
             )
 
@@ -144,7 +140,9 @@ class _Process:
         """End the process and whatever it started, and read what it left."""
         with self._held:
             self._kill()
-            return tally(self._job, _steps(self._reports), self._cause_of_death())
+            steps = list(_steps(self._reports))
+            began = any("case" in step for step in steps)
+            return tally(self._job, steps, self._cause_of_death(began=began))
 
     def _kill(self) -> None:
         if sys.platform != "win32":
@@ -161,17 +159,24 @@ class _Process:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(self._pid, 0)
 
-    def _cause_of_death(self) -> tuple[Ending, Failure]:
+    def _cause_of_death(self, *, began: bool) -> tuple[Ending, Failure]:
+        """`began` is whether any of the answer has run."""
         limits, status = self._job.limits, self._status
-        ending: Ending = "limit"
+        ending: Ending = "crashed"
         if status is None:
+            ending = "interrupted"
             message = f"The checks had not finished after {limits.wall_seconds:g} s."
+        elif status < 0 and -status in _FROM_OUTSIDE:
+            ending = "interrupted"
+            message = f"The checking process was ended by {signal.Signals(-status).name}."
+        elif not began:
+            said = _read(self._last_words).decode(errors="replace").strip()[-1000:]
+            return "broken", Failure(f"The checker did not start. {said}".strip())
         elif sys.platform != "win32" and status == -signal.SIGPROF:
-            message = still_running(limits.cpu_seconds)
+            ending, message = "limit", still_running(limits.cpu_seconds)
         elif status < 0:
-            ending, message = "crashed", f"Your code crashed Python: {signal.strsignal(-status)}."
+            message = f"Your code crashed Python: {signal.strsignal(-status)}."
         else:
-            ending = "crashed"
             message = f"Your code ended the process with status {status}, as os._exit() does."
         name = re.escape(self._job.exercise.file.name.encode())
         found = re.search(rb'File ".*\b%s", line (\d{1,7})' % name, _read(self._last_words))

@@ -26,6 +26,7 @@ class Failure:
     printed: str = ""
     why: str = ""  # The reason for what was expected.
     drawing: str = ""  # Such as a timeline. It needs a fixed-width font, and no wrapping.
+    unwritten: bool = False  # The part that was checked is not begun.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class CheckResult:
     max_points: int
     hidden: bool = False  # It came from an extra file, so none of it belongs in feedback.
     failure: Failure | None = None
+
+    @property
+    def is_unwritten(self) -> bool:
+        return bool(self.failure and self.failure.unwritten)
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,9 @@ class Result:
 
     @property
     def first_failed(self) -> CheckResult | None:
-        return next((check for check in self.checks if check.failure), None)
+        """What to look at first: a broken check, then a failure, then what is not begun."""
+        failed = [check for check in self.checks if check.failure]
+        return min(failed, key=lambda c: (c.status != "broken", c.is_unwritten), default=None)
 
     def to_json(self) -> dict[str, Any]:
         marks = {"points": self.points, "max_points": self.max_points}

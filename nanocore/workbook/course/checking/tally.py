@@ -8,7 +8,7 @@ from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import CheckResult, Ending, Failure, Result
 from nanocore.workbook.course.exercise import Check
 
-_SILENCE: tuple[Ending, Failure] = ("crashed", Failure("The checks stopped early."))
+_SILENCE: tuple[Ending, Failure] = ("broken", Failure("The checks stopped early."))
 
 
 def tally(
@@ -16,6 +16,7 @@ def tally(
 ) -> Result:
     """`otherwise` is what to say if the steps break off with no ending."""
     passed: set[str] = set()
+    broken: set[str] = set()
     failures: dict[str, Failure] = {}
     running, case, cases = job.checks[0].name, 1, 1
     for step in steps:
@@ -26,6 +27,8 @@ def tally(
                 case, cases = number, count
             case {"passed": str(name)}:
                 passed.add(name)
+            case {"broken": str(name)}:
+                broken.add(name)
             case {"failure": dict(fields)} if _is_failure(fields):
                 failures[running] = Failure(**fields)
         if step.get("ending") in get_args(Ending):
@@ -36,8 +39,14 @@ def tally(
         failures.setdefault(running, replace(otherwise[1], case=case, cases=cases))
     if ending == "tampered":
         passed, failures = set(), {running: failures.get(running, otherwise[1])}
-    checks = tuple(_mark(job, c, c.name in passed, failures.get(c.name)) for c in job.checks)
-    return _result(job, ending, checks)
+        broken = set()
+    elif ending in ("broken", "interrupted"):
+        broken.add(running)
+    elif broken:
+        ending = "broken"
+    checks = (_mark(job, c, c.name in passed, failures.get(c.name)) for c in job.checks)
+    marked = (replace(c, status="broken", points=0) if c.name in broken else c for c in checks)
+    return _result(job, ending, tuple(marked))
 
 
 def skipped(job: Job) -> Result:

@@ -6,11 +6,14 @@ import io
 import linecache
 import sys
 import tokenize
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from nanocore.workbook.course.exercise import MAX_SOURCE_BYTES
+from nanocore.workbook.course.judging import outline
 
 
 class CheckFailed(BaseException):
@@ -21,11 +24,21 @@ class CheckFailed(BaseException):
         self.line = line
 
 
+class Unwritten(CheckFailed):
+    """A failure of a part that the learner has not begun."""
+
+
+class CheckBroken(TypeError):
+    """The check's author has misused the kit."""
+
+
 class AnswerFile:
     def __init__(self, name: str, filename: str, source: bytes) -> None:
         self.name = name
         self.filename = filename
         self.taken: dict[str, object] = {}  # What the check has asked for, the latest last.
+        self.touched = False  # Whether it has asked for anything, with success or not.
+        self.called_at_import: dict[CodeType, tuple[str, int]] = {}  # Its module, and our line.
         self._source = source
         self._lines: list[str] = []
         self._tree = ast.Module([], [])
@@ -33,11 +46,14 @@ class AnswerFile:
 
     def load(self) -> ModuleType:
         """Run the file afresh, so that one case leaves nothing behind for the next."""
+        is_first = self._code is None
         self._code = self._code or self._compile()
+        answer = self
         taken = self.taken = {}
 
         class Watched(ModuleType):
             def __getattribute__(self, name: str) -> Any:
+                answer.touched |= name == "__dict__" or not name.startswith("__")
                 value = super().__getattribute__(name)
                 if not name.startswith("__"):
                     taken.pop(name, None)
@@ -46,8 +62,34 @@ class AnswerFile:
 
         module = sys.modules[self.name] = Watched(self.name)
         module.__file__ = self.filename
-        exec(self._code, vars(module))
+        with self._noting_calls() if is_first else nullcontext():
+            exec(self._code, vars(module))
+        self.touched = False
         return module
+
+    @contextmanager
+    def _noting_calls(self) -> Iterator[None]:
+        """`forbid` comes too late to see these. To import or to construct is always allowed."""
+        free: FrameType | None = None
+
+        def note(frame: FrameType, event: str, arg: object) -> None:
+            nonlocal free
+            code = frame.f_code
+            if event == "return" and frame is free:
+                free = None
+            elif event == "call" and not free and not self.owns(frame):
+                if code.co_name.startswith("__") or "importlib" in code.co_filename:
+                    free = frame
+                elif code not in self.called_at_import:
+                    line = self.innermost(traceback.walk_stack(frame))
+                    self.called_at_import[code] = str(frame.f_globals.get("__name__")), line
+
+        before = sys.getprofile()
+        sys.setprofile(note)
+        try:
+            yield
+        finally:
+            sys.setprofile(before)
 
     def _compile(self) -> CodeType:
         text = _decode(self._source)
@@ -76,30 +118,14 @@ class AnswerFile:
 
     def last_used(self) -> int:
         """The line that defines what the check last asked for, or its unwritten part, or 0."""
-        name = next(reversed(self.taken), None)
-        for node in reversed(self._tree.body):
-            if name in _defined_by(node):
-                return next(filter(None, map(_unwritten, ast.walk(node))), node.lineno)
-        return 0
+        return outline.defining_line(self._tree, next(reversed(self.taken), ""))
+
+    def is_as_in(self, scaffold: ast.Module) -> bool:
+        """Whether all that the check has asked for is as the scaffold has it."""
+        return outline.is_unchanged(self._tree, scaffold, set(self.taken))
 
     def text_of(self, line: int) -> str:
         return self._lines[line - 1].strip()[:200] if 0 < line <= len(self._lines) else ""
-
-
-def _defined_by(node: ast.stmt) -> list[str]:
-    match node:
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-            return [node.name]
-        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-            return [name]
-    return []
-
-
-def _unwritten(node: ast.AST) -> int:
-    match node:
-        case ast.Raise(exc=ast.Name(id=name) | ast.Call(func=ast.Name(id=name))):
-            return node.lineno if name == "NotImplementedError" else 0
-    return 0
 
 
 def _decode(source: bytes) -> str:

@@ -1,10 +1,13 @@
 """The case that is running now, and how its failure is put into words."""
 
+import errno
 import traceback
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar
+from types import ModuleType
+from typing import Any, ClassVar
 
-from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckFailed
+from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckBroken, CheckFailed
 from nanocore.workbook.course.judging.watchdog import Watchdog
 
 
@@ -18,14 +21,29 @@ class Attempt:
     situation: str = ""
     why: str = ""
     drawing: object = ""
+    waiting_at: int = 0  # The learner's line at which the latest run left a task waiting.
 
     running: ClassVar["Attempt | None"] = None
+
+    def note_leftovers(self, tasks: Iterable[Any]) -> None:
+        lines = []
+        for task in tasks:
+            step, line = task.get_coro(), 0
+            while frame := getattr(step, "cr_frame", None):
+                line = frame.f_lineno if self.answer.owns(frame) else line
+                step = step.cr_await
+            lines.append(line)
+        self.waiting_at = max(lines, default=0)
 
 
 def current() -> Attempt:
     if Attempt.running is None:
         raise RuntimeError("This part of the kit works only in a check run by `nanocore check`.")
     return Attempt.running
+
+
+def only_one_file(name: str) -> str:
+    return f"Only {name}.py is checked and handed in, so all code of your own has to be in it."
 
 
 def explain(error: BaseException, answer: AnswerFile) -> tuple[str, int]:
@@ -42,6 +60,18 @@ def explain(error: BaseException, answer: AnswerFile) -> tuple[str, int]:
     return _wording(error, answer, in_answer=bool(line)), line
 
 
+def is_harness_fault(error: BaseException, answer: AnswerFile) -> bool:
+    """Whether a check raised this for a reason that cannot lie in what the answer gave it."""
+    if isinstance(error, CheckFailed) or explain(error, answer)[1]:
+        return False
+    match error:
+        case CheckBroken() | NameError() | ImportError() | OSError(errno=errno.ENOSPC):
+            return True
+        case AttributeError(obj=ModuleType() as module) if module.__name__ != answer.name:
+            return True
+    return not answer.touched
+
+
 def _wording(error: BaseException, answer: AnswerFile, *, in_answer: bool) -> str:
     summary = f"{type(error).__name__}: {error}".removesuffix(": ")
     match error:
@@ -53,6 +83,8 @@ def _wording(error: BaseException, answer: AnswerFile, *, in_answer: bool) -> st
             return "Your code ran out of memory. Does something grow without end?"
         case AttributeError() if str(error).startswith(f"module '{answer.name}' has no"):
             return f"Your file does not define `{error.name}`. Was it renamed or removed?"
+        case ModuleNotFoundError(name=str(name)) if in_answer and "." not in name:
+            return f"Your code raised {summary}\n{only_one_file(answer.name)}"
         case TypeError() if not in_answer and "await" in str(error):
             return f"A function of yours is awaited, so it must be an `async def`. {summary}"
         case AssertionError() if str(error):

@@ -6,6 +6,7 @@ from typing import Any
 
 MAX_DEPTH = 100
 WIDTH = 160
+_AROUND = "Your list, around that point:"
 
 _PLAIN: dict[type, str] = {
     type(None): "None",
@@ -81,26 +82,31 @@ def _are_floats(actual: object, expected: object) -> bool:
 def _in_lists(actual: Any, expected: Any, path: str) -> list[str]:
     for index, (got, wanted) in enumerate(zip(actual, expected, strict=False)):
         if lines := divergence(got, wanted, f"{path}[{index}]"):
-            if len(lines) > 3:  # An inner list has already shown its neighbours.
+            if _AROUND in lines or len(lines) > 3:  # An inner list has shown its neighbours.
                 return lines
             return lines + _neighbours(actual, expected, index)
     if len(actual) == len(expected):
         return []
+    if not expected:
+        return [f"{_at(path)}expected an empty list.", f"  got: {_show(actual)}"]
     index = min(len(actual), len(expected))
-    got, wanted = (_show(v[index]) if index < len(v) else "(no more)" for v in (actual, expected))
-    return [
-        f"{_at(f'{path}[{index}]')}expected a list of {len(expected)}, got one of {len(actual)}.",
-        f"  expected: {wanted}",
-        f"  got:      {got}",
-        *_neighbours(actual, expected, index),
-    ]
+    if len(actual) > index:
+        odd = f"  the first too many: {_show(actual[index])}"
+    else:
+        odd = f"  the first missing: {_show(expected[index])}"
+    sizes = f"expected {_items(len(expected))}, but the list has {len(actual) or 'none'}."
+    return [_at(path) + sizes, odd, *_neighbours(actual, expected, index)]
+
+
+def _items(count: int) -> str:
+    return "1 item" if count == 1 else f"{count} items"
 
 
 def _neighbours(actual: Any, expected: Any, index: int) -> list[str]:
     """The items on either side, from the learner's own list, so no more is given away."""
     shown = range(max(0, index - 2), min(len(actual), index + 2))
     rows = [f"  {'>' if at == index else ' '} [{at}] {_show(actual[at])}" for at in shown]
-    return ["Your list, around that point:", *rows] if set(shown) - {index} else []
+    return [_AROUND, *rows] if set(shown) - {index} else []
 
 
 def _in_dicts(actual: Any, expected: Any, path: str) -> list[str]:

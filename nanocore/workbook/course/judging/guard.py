@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckFailed
+from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckBroken, CheckFailed
 from nanocore.workbook.course.judging.attempt import current
 
 
@@ -22,6 +22,7 @@ def forbid(*targets: object, because: str) -> Iterator[None]:
     package. The runtime and the check remain free to call it.
     """
     guard = _Guard(current().answer, targets, because)
+    guard.look_back()
     before = sys.getprofile(), threading.getprofile()
     threading.setprofile(guard.watch)
     sys.setprofile(guard.watch)
@@ -53,7 +54,19 @@ class _Guard:
             elif codes := _codes_of(target):
                 self._codes |= codes
             else:
-                raise TypeError(f"forbid() can watch only code written in Python, not {target!r}")
+                raise CheckBroken(f"forbid() can watch only code written in Python, not {target!r}")
+
+    def look_back(self) -> None:
+        for code, (module, line) in self._answer.called_at_import.items():
+            if self._forbids(code, module):
+                raise CheckFailed(
+                    f"{self._complaint(f'{module}.{code.co_qualname}')} The call runs when your "
+                    'file is imported. Keep experiments under `if __name__ == "__main__":`.',
+                    line,
+                )
+
+    def _forbids(self, code: CodeType, module: object) -> bool:
+        return code in self._codes or f"{module}.".startswith(self._packages)
 
     def watch(self, frame: FrameType, event: Any, arg: Any) -> None:
         if self._outer:
@@ -62,7 +75,7 @@ class _Guard:
             code, module = frame.f_code, frame.f_globals.get("__name__")
             if code is threading.Thread.start.__code__ and self._is_learners(frame):
                 self._threads.add(frame.f_locals["self"])
-            forbidden = code in self._codes or f"{module}.".startswith(self._packages)
+            forbidden = self._forbids(code, module)
             if forbidden and not self._answer.owns(frame) and self._is_learners(frame):
                 self._refuse(f"{module}.{code.co_qualname}", frame)
         elif event == "c_call" and arg is sys.setprofile and self._answer.owns(frame):
@@ -82,10 +95,13 @@ class _Guard:
             or any(code in _codes_of(taken) for taken in list(self._answer.taken.values()))
         )
 
+    def _complaint(self, name: str) -> str:
+        reason = self._because.removesuffix(".")
+        return f"Your code called {name}, which is not allowed here: {reason}."
+
     def _refuse(self, name: str, frame: FrameType) -> None:
-        message = f"Your code called {name}, which is not allowed here: {self._because}"
         line = self._answer.innermost(traceback.walk_stack(frame))
-        self.breach = self.breach or CheckFailed(message.removesuffix(".") + ".", line)
+        self.breach = self.breach or CheckFailed(self._complaint(name), line)
         raise self.breach
 
 

@@ -1,7 +1,9 @@
 """The rest of the learner's loop: hints, starting again, and handing in."""
 
+import ast
 import itertools
 import json
+import sys
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +11,8 @@ from typing import Any
 
 from nanocore.atomic import replacing, write_whole
 from nanocore.errors import NanocoreError
-from nanocore.workbook.course.exercise import Exercise
+from nanocore.workbook.course.exercise import Exercise, imports, parse
+from nanocore.workbook.course.judging.strays import strays
 from nanocore.workbook.course.workbook import Workbook
 
 PROGRESS_VERSION = 1
@@ -87,3 +90,14 @@ def submit(book: Workbook, target: Path, also: Iterable[Path] = ()) -> list[Exer
         for name, content in files.items():
             archive.writestr(name, content)
     return [exercise for exercise, source in answers.items() if not exercise.is_untouched(source)]
+
+
+def left_behind(exercise: Exercise) -> list[str]:
+    """The learner's own modules that their answer imports, and that no submission holds."""
+    try:
+        imported = {name.partition(".")[0] for name in imports(ast.walk(parse(exercise.file)))}
+    except NanocoreError:
+        return []
+    above = (exercise.folder.parent, exercise.folder.parent.parent)
+    own = strays(exercise) | {path.stem for folder in above for path in folder.glob("*.py")}
+    return sorted(imported & own - sys.stdlib_module_names)

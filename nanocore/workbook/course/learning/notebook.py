@@ -1,4 +1,4 @@
-"""`check("01")` for a notebook cell."""
+"""`check("01")` and `hint("01")` for a notebook cell."""
 
 import html
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 from nanocore.workbook.course.checking.results import Result
+from nanocore.workbook.course.learning.learner import reveal_hint
 from nanocore.workbook.course.learning.report import Line, Report, Tone
 from nanocore.workbook.course.workbook import Workbook
 
@@ -27,10 +28,9 @@ _EDGES = {"passed": "#1f9447", "failed": "#e5484d", "todo": "#888888"}
 
 
 @dataclass(frozen=True)
-class Checked:
-    """A result that shows itself as the last value of a cell."""
+class Shown:
+    """Lines that show themselves as the last value of a cell."""
 
-    result: Result
     lines: list[Line]
 
     def __repr__(self) -> str:
@@ -38,7 +38,20 @@ class Checked:
 
     def _repr_html_(self) -> str:
         body = "\n".join("".join(_span(*part) for part in line) for line in self.lines)
-        return f'<pre style="{_BOX} {_EDGES[self.result.status]}">{body}</pre>'
+        return f'<pre style="{_BOX} {self._edge()}">{body}</pre>'
+
+    def _edge(self) -> str:
+        return _EDGES["todo"]
+
+
+@dataclass(frozen=True, repr=False)
+class Checked(Shown):
+    result: Result
+
+    def _edge(self) -> str:
+        failed = self.result.first_failed
+        is_open = not self.result.is_verdict or (failed and failed.is_unwritten)
+        return _EDGES["todo" if is_open else self.result.status]
 
 
 def _span(tone: Tone, text: str) -> str:
@@ -57,5 +70,12 @@ def check(exercise: str | int, *, answers: str | Path | None = None, seed: int =
     if not done.stdout:
         raise NanocoreError(done.stderr.strip().removeprefix("nanocore: "))
     result = Result.from_json(json.loads(done.stdout)["exercises"][0])
-    report = Report(book, folder=Path(answers) if answers else None)
-    return Checked(result, list(report.exercise(result)))
+    report = Report(book, folder=Path(answers) if answers else None, notebook=True)
+    return Checked([*report.notes(), *report.exercise(result)], result)
+
+
+def hint(exercise: str | int) -> Shown:
+    """Show the hints seen so far and one more, as `nanocore hint` does."""
+    book = Workbook.find()
+    chosen = book.exercise(str(exercise))
+    return Shown(list(Report(book, notebook=True).hints(chosen, reveal_hint(book, chosen))))

@@ -52,7 +52,11 @@ def check_all(book: Workbook, folder: Path | None = None, *, seed: int = 0) -> l
         # Work on one stage changes the file of all, so a later one shows by its points that it
         # is begun, once the learner has come that far.
         is_later_stage = result.status == "failed" and book.earlier_stages(job.exercise)
-        if is_later_stage and (not result.points or results[-1].status == "todo"):
+        if (
+            is_later_stage
+            and result.is_verdict
+            and (not result.points or results[-1].status == "todo")
+        ):
             result = replace(result, status="todo")
         results.append(result)
     return results

@@ -34,6 +34,7 @@ class Report:
     book: Workbook
     make: bool = False  # Whether to advise make targets.
     folder: Path | None = None  # The `--from` that a replay has to repeat.
+    notebook: bool = False
 
     def command(self, verb: str, exercise: Exercise | None = None, options: str = "") -> str:
         if verb == "check" and self.folder:
@@ -50,14 +51,15 @@ class Report:
         yield [("strong", f"Exercise {exercise.number}: {result.title}")]
         yield []
         for check in result.checks:
-            status = "todo" if result.status == "todo" and not check.points else check.status
-            yield _row(status, check.points, check.max_points, check.name)
+            is_todo = check.is_unwritten or (result.status == "todo" and check.status == "failed")
+            yield _row("todo" if is_todo else check.status, check, check.name)
         yield []
-        tone: Tone = "good" if result.status == "passed" else "strong"
-        note = " Checks marked - did not run." if _has_unrun(result) else ""
-        yield [(tone, f"{result.points} of {result.max_points} points."), ("faint", note)]
-        yield []
-        if result.status == "todo" and result.ending != "broken":
+        if result.is_verdict:
+            tone: Tone = "good" if result.status == "passed" else "strong"
+            note = " Checks marked - did not run." if _has_unrun(result) else ""
+            yield [(tone, f"{result.points} of {result.max_points} points."), ("faint", note)]
+            yield []
+        if result.status == "todo" and result.is_verdict:
             yield from self._start(exercise)
         elif result.status != "passed":
             yield from self._failure(exercise, result)
@@ -119,7 +121,18 @@ class Report:
         if check is None or check.failure is None:
             return
         failure = check.failure
-        about_a_rule = result.ending not in ("unloadable", "tampered", "broken")
+        if not result.is_verdict:
+            yield from self._no_verdict(exercise, result, failure)
+            return
+        if failure.unwritten:
+            yield [("strong", check.name), ("faint", ", not written yet")]
+            yield from _block("Rule", check.rule)
+            yield from self._place(result, failure)
+            yield []
+            yield _field("Read", f"exercises/{exercise.id}/README.md")
+            yield self._hint(exercise)
+            return
+        about_a_rule = result.ending not in ("unloadable", "tampered")
         if about_a_rule:
             case = f", case {failure.case} of {failure.cases}" if failure.cases > 1 else ""
             yield [("bad", check.name), ("faint", case)]
@@ -139,9 +152,39 @@ class Report:
             replay = _replay(check, failure, result.seed)
             yield _field("Replay", self.command("check", exercise, replay), "command")
             yield _field("Debug", self.command("check", exercise, f"{replay} --pdb"), "command")
-            yield _field("Hint", self.command("hint", exercise), "command")
+            yield self._hint(exercise)
         else:
             yield _field("Then", self.command("check", exercise), "command")
+
+    def _no_verdict(self, exercise: Exercise, result: Result, failure: Failure) -> Iterator[Line]:
+        if result.ending == "broken":
+            yield [("strong", "The checker failed. That says nothing about your answer.")]
+            advice = "Show this to your instructor, or to whoever gave you the workbook."
+        else:
+            yield [("strong", "The checks were cut short, so there is no verdict.")]
+            advice = "The machine may have been asleep, busy or short of memory."
+        yield from _block("Problem", f"{failure.message}\n{advice}")
+        yield []
+        yield _field("Again", self.command("check", exercise), "command")
+
+    def _hint(self, exercise: Exercise) -> Line:
+        in_a_cell = f', or hint("{exercise.number}") in a cell' if self.notebook else ""
+        return [*_field("Hint", self.command("hint", exercise), "command"), ("plain", in_a_cell)]
+
+    def hints(self, exercise: Exercise, seen: Sequence[str]) -> Iterator[Line]:
+        yield [("strong", f"Exercise {exercise.number}: {exercise.title}")]
+        for number, text in enumerate(seen, 1):
+            yield []
+            yield [("faint", f"Hint {number} of {len(exercise.hints)}")]
+            yield [("plain", text)]
+        if len(seen) < len(exercise.hints):
+            again = "run this cell again" if self.notebook else self.command("hint", exercise)
+            yield []
+            yield [("plain", "For another: "), ("plain" if self.notebook else "command", again)]
+
+    def notes(self) -> Iterator[Line]:
+        for copy in self.book.copies:
+            yield [("faint", f"exercises/{copy.name} looks like a copy, and is passed over.")]
 
     def _place(self, result: Result, failure: Failure) -> Iterator[Line]:
         path = Path(result.file)
@@ -162,11 +205,15 @@ def _replay(check: CheckResult, failure: Failure, seed: int) -> str:
 
 def _summary(result: Result) -> Line:
     title = f"{result.id.partition('_')[0]} {result.title}"
-    return _row(result.status, result.points, result.max_points, title)
+    if not result.is_verdict:
+        return _row("broken", result, title)
+    is_todo = result.first_failed and result.first_failed.is_unwritten
+    return _row("todo" if is_todo else result.status, result, title)
 
 
-def _row(status: str, points: int, most: int, name: str) -> Line:
-    return [("plain", "  "), _MARKS[status], ("faint", f" {points:>3}/{most:<3} "), ("plain", name)]
+def _row(status: str, marked: Result | CheckResult, name: str) -> Line:
+    points = f" {marked.points:>3}/{marked.max_points:<3} "
+    return [("plain", "  "), _MARKS[status], ("faint", points), ("plain", name)]
 
 
 def _field(label: str, text: str, tone: Tone = "plain") -> Line:

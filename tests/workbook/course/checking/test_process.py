@@ -61,7 +61,7 @@ def test_trouble_is_named_and_earlier_points_are_kept(tmp_path, statement, endin
 
 def test_the_wall_clock_ends_what_nothing_else_does(tmp_path):
     result = grade(tmp_path, "import time; time.sleep(999)", limits=Limits(wall_seconds=0.2))
-    assert (result.ending, statuses(result)) == ("limit", ["failed", "not_run"])
+    assert (result.ending, statuses(result)) == ("interrupted", ["broken", "not_run"])
 
 
 @pytest.mark.parametrize("source", [NO_UPPER_LIMIT, misbehaving("time.sleep(999)")])
@@ -162,12 +162,71 @@ def test_a_failure_to_confine_runs_nothing_and_blames_nobody(tmp_path):
     [
         ("import missing_helper\ndef test_a(): pass", "missing_helper"),
         ("def test_a(anwser): pass", "anwser"),
+        ("import os; os._exit(0)\ndef test_a(): pass", "did not start"),
+        ("@cases()\ndef test_a(): pass", "needs a fixed case"),
+        ("def test_a(answer): requier(answer.clamp(1, 0, 2), 'no')", "checks.py, line 3"),
+        ("def test_a(answer): answer.clamp; pytest.aprox(1)", "aprox"),
+        ("def test_a(answer): expect(answer.clamp(1, 0, 2), object(), 'it')", "plain data"),
+        ("@cases(seeded=1, make=lambda rng: 1 / 0)\ndef test_a(answer): pass", "ZeroDivision"),
     ],
 )
 def test_broken_checks_are_told_apart_from_a_wrong_answer(tmp_path, checks, words):
     result = grade(tmp_path, RIGHT, checks)
-    assert result.ending == "broken"
+    assert (result.ending, statuses(result), result.is_verdict) == ("broken", ["broken"], False)
     assert words in failure(result).message
+    assert "Your code" not in failure(result).message and not failure(result).line
+
+
+def test_a_broken_check_leaves_the_others_their_say(tmp_path):
+    checks = """
+        def test_a(answer): answer.clamp(1, 0, 2).strip()
+        def test_b(answer): requier(True, "")
+        def test_c(answer): pass
+    """
+    result = grade(tmp_path, RIGHT, checks)
+    assert statuses(result) == ["failed", "broken", "passed"]
+    assert result.first_failed.name == "test_b"
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
+def test_a_kill_is_no_verdict(tmp_path, name):
+    result = grade(tmp_path, misbehaving(f"import signal; os.kill(os.getpid(), signal.{name})"))
+    assert (result.ending, statuses(result)) == ("interrupted", ["passed", "broken"])
+    assert name in failure(result).message
+
+
+@pytest.mark.parametrize("folder", ["CS101 [Fall]", "Übung é; 100% (a&b) 'c'", "-x"])
+def test_the_name_of_the_folder_changes_nothing(tmp_path, folder):
+    extra = tmp_path / folder / "[hidden]" / "checks.py"
+    extra.parent.mkdir(parents=True)
+    extra.write_text(f"{HEADER}@points(4)\ndef test_far(answer): pass\n", encoding="utf-8")
+    assert grade(tmp_path / folder, RIGHT, extra_checks=(extra,)).points == 7
+
+
+def test_an_answer_that_draws_at_random_gets_the_same_verdict_each_time(tmp_path):
+    source = "import random\ndef clamp(*_): return random.random()"
+    assert grade(tmp_path, source) == grade(tmp_path, source)
+
+
+@pytest.mark.parametrize(
+    ("source", "unwritten"),
+    [
+        ("LOW = 1\nHIGH = ''\ndef top(): return HIGH", [False, True]),
+        ("LOW = ''\nHIGH = 9\ndef top(): return HIGH", [True, False]),
+        ("LOW = ''\nHIGH = ''\nHIGH += '9'\ndef top(): return HIGH", [True, False]),
+        ("LOW = 1\ndef top():\n  print()\n  raise NotImplementedError", [False, True]),
+    ],
+)
+def test_a_part_that_is_not_begun_is_told_from_a_wrong_one(tmp_path, source, unwritten):
+    (exercise,) = write_workbook(tmp_path).exercises
+    exercise.scaffold_file.write_bytes(b"LOW = ''\nHIGH = ''\ndef top(): return HIGH")
+    checks = "def test_a(answer): expect(answer.LOW, 0, 'it')\n"
+    checks += "def test_b(answer): expect(answer.top(), 10, 'it')\n"
+    exercise.checks_file.write_text(HEADER + checks, encoding="utf-8")
+    (result,) = run_all([Job(exercise, source.encode())])
+    assert [check.is_unwritten for check in result.checks] == unwritten
+    assert not result.first_failed.is_unwritten
 
 
 @posix
@@ -186,6 +245,7 @@ def test_support_modules_of_the_same_name_are_kept_apart(tmp_path):
     exercises = write_workbook(tmp_path, "01_one", "02_two").exercises
     for exercise, limit in zip(exercises, ("high", "value"), strict=True):
         text = RIGHT.replace("value, high)", f"value, {limit})")
+        (exercise.folder / "README.md").write_text("Use `support.py`.", encoding="utf-8")
         (exercise.folder / "support.py").write_text(text, encoding="utf-8")
     results = run_all(Job(exercise, b"from support import clamp") for exercise in exercises)
     assert [result.status for result in results] == ["passed", "failed"]

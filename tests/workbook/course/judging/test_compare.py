@@ -55,7 +55,10 @@ def test_tuples_equal_lists_and_floats_may_round():
     [
         ([1, {"a": [2, 9]}], [1, {"a": [2, 3]}], "at [1]['a'][1], the values differ"),
         (["a", "c"], ["a", "b", "c"], "[0] 'a'\n  > [1] 'c'"),
-        ([1], [1, 2], "expected a list of 2, got one of 1"),
+        ([1], [1, 2], "expected 2 items, but the list has 1.\n  the first missing: 2"),
+        ([], [1], "expected 1 item, but the list has none."),
+        ([1, 2], [1], "the first too many: 2"),
+        ([1, 2, 3], [], "expected an empty list.\n  got: [1, 2, 3]"),
         ({}, {"a": 1}, "the key 'a' is missing"),
         ({"b": 1}, {}, "the key 'b' should not be there"),
         (True, 1, "expected a number, got a bool"),

@@ -60,3 +60,17 @@ def test_a_prediction_cannot_run_the_runtime_but_the_check_can(tmp_path):
     found = failure(grade(tmp_path, cheat, checks))
     assert "called nanocore.agent" in found.message
     assert found.line == 2
+
+
+@pytest.mark.parametrize(
+    "line", ["TABLE = statistics.median([1])", "TABLE = (lambda: [*map(json.dumps, [1])])()"]
+)
+def test_a_forbidden_call_is_noticed_at_import(tmp_path, line):
+    found = failure(grade(tmp_path, f"{IMPORTS}{line}\ndef work(x): pass", CHECKS))
+    assert "when your file is imported" in found.message
+    assert found.line == 2
+
+
+def test_importing_a_target_or_building_its_data_is_no_call(tmp_path):
+    source = "import json.tool\nSAMPLE = string.Template('a')\ndef work(x): pass"
+    assert grade(tmp_path, IMPORTS + source, CHECKS).status == "passed"

@@ -37,6 +37,14 @@ def graded(tmp_path, tests, fault="faulty"):
         "@pytest.mark.parametrize('n, m', [(1, 1), pytest.param(-1, 1)])\n"
         "@pytest.mark.parametrize('k', [2])\ndef test_a(size, n, m, k): assert size(n * k) == 2",
         "@pytest.fixture\ndef got(size): yield size(-1)\ndef test_a(got): assert got == 1",
+        "N = []\n@pytest.fixture(autouse=True)\ndef fill(): N.append(-1); yield; N.clear()\n"
+        "def test_a(size): assert [size(n) for n in N] == [1]",
+        "N = []\n@pytest.fixture(name='fill')\ndef f(): N[:] = [-1]\n"
+        "pytestmark = pytest.mark.usefixtures('fill')\ndef test_a(size): assert size(*N) == 1",
+        "@pytest.fixture(params=[1, -1])\ndef n(request): return request.param\n"
+        "@pytest.fixture\ndef got(size, n): return size(n)\ndef test_a(got): assert got == 1",
+        "@pytest.mark.skipif(False, reason='')\ndef test_a(size): assert size(-1) == 1\n"
+        "@pytest.mark.skip\ndef test_b(): assert False\ndef test_c(): pytest.skip()",
     ],
 )
 def test_good_tests_get_full_marks(tmp_path, tests):
@@ -58,6 +66,22 @@ def test_good_tests_get_full_marks(tmp_path, tests):
 )
 def test_tests_that_do_not_test_catch_nothing(tmp_path, tests, expected):
     assert statuses(graded(tmp_path, tests)) == expected
+
+
+@pytest.mark.parametrize(
+    ("tests", "words"),
+    [
+        ("@pytest.mark.skip\ndef test_b(size): assert size(-1) == 1", "test_b was left out"),
+        ("@pytest.mark.xfail\ndef test_b(size): assert size(-1) == 1", "marked xfail"),
+        ("def test_b(size): size(-1) == 1 or pytest.skip()", "it skips itself"),
+        ("class TestB:\n  def test_b(self, size): assert size(-1) == 1", "top-level functions"),
+        ("def setup_function(): pass", "autouse=True"),
+        ("@pytest.mark.parametrize('a, b', [(1,)])\ndef test_b(a, b): pass", "marks of test_b"),
+    ],
+)
+def test_what_is_not_run_is_named(tmp_path, tests, words):
+    result = graded(tmp_path, f"def test_a(size): pass\n{tests}")
+    assert result.is_verdict and words in failure(result).message
 
 
 @pytest.mark.parametrize(("kind", "fault"), [("def", "spins"), ("async def", "sleeps")])

@@ -1,4 +1,4 @@
-from nanocore.workbook.course import check
+from nanocore.workbook.course import check, hint
 from tests.workbook.course.toy import NO_UPPER_LIMIT, write_workbook
 
 
@@ -10,3 +10,5 @@ def test_a_cell_shows_the_failure_with_the_learners_text_as_text(tmp_path, monke
     assert "1 of 3 points." in repr(shown)
     assert "&lt;script&gt;" in shown._repr_html_()
     assert "<script" not in shown._repr_html_()
+    assert 'hint("90") in a cell' in repr(shown)
+    assert [repr(hint("90")).count(" of 3") for _ in range(2)] == [1, 2]
