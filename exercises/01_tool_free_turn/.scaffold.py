@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from nanocore.agent.turn import TurnContext, TurnProbe
+from nanocore import TurnContext, TurnProbe
 
 # Predict
 

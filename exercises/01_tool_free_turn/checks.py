@@ -1,7 +1,7 @@
 import asyncio
 import inspect
 
-from nanocore.messages import AssistantMessage, UserMessage
+from nanocore import AssistantMessage, UserMessage
 from nanocore.session.manager import SessionManager
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, forbid, points, require, situation
@@ -34,6 +34,26 @@ def stored(exchanges):
     return [m for text, reply in exchanges for m in (UserMessage(text), AssistantMessage(reply))]
 
 
+def why_states(message, fails_in):
+    if message in COMMANDS:
+        route, why = STATES[:3], "COMMAND answers a command itself, and goes straight to DONE."
+    else:
+        route, why = STATES, "This is no command, so COMMAND passes it on, towards the model."
+    if fails_in in route:
+        return f"{why} {fails_in} raises, and still gets its entry, which is the last."
+    unreached = f" The turn never comes to {fails_in}." if fails_in else ""
+    return f"{why}{unreached} DONE has no handler, and so no entry."
+
+
+def why_events(message, fails_in):
+    why = 'The handler of RESTORE announces "started", and that of RUN "running".'
+    if message in COMMANDS:
+        why += " A command never comes to RUN."
+    if fails_in:
+        why += " A state that raises on entry does not get as far as its handler."
+    return f'{why} "idle" is announced in a `finally`, so it comes whatever happens.'
+
+
 def predicting():
     return forbid(*RUNTIME, because="a prediction is worked out without running anything")
 
@@ -45,7 +65,7 @@ def test_states_are_predicted(answer, case):
     turn = run_turn(*case)
     with predicting():
         predicted = answer.predict_states(*case)
-    expect(predicted, turn.states, "the states")
+    expect(predicted, turn.states, "the states", why=why_states(*case))
 
 
 @points(2)
@@ -62,7 +82,7 @@ def test_events_are_predicted(answer, case):
     events = [getattr(event, "status", "started") for event in run_turn(*case).events]
     with predicting():
         predicted = answer.predict_events(*case)
-    expect(predicted, events, "the events")
+    expect(predicted, events, "the events", why=why_events(*case))
 
 
 @points(2)
@@ -78,7 +98,13 @@ def test_the_request_is_predicted(answer, rng, case):
     with predicting():
         predicted = answer.predict_request(earlier, texts[-1])
     sent = [[message.role, message.content] for message in last.requests[0].messages[1:]]
-    expect(predicted, sent, "the request")
+    why = (
+        "/new archives all that came before it, so the history starts afresh."
+        if "/new" in case
+        else "Earlier turns are replayed, but a command and its answer are never sent to the "
+        "model. A word with a slash that is no command is ordinary text."
+    )
+    expect(predicted, sent, "the request", why=why)
 
 
 @points(1)

@@ -2,9 +2,8 @@ import copy
 from contextlib import closing
 from itertools import count
 
-from nanocore.agent.turn import TurnProbe
+from nanocore import AssistantMessage, ToolCall, TurnProbe, UserMessage
 from nanocore.log import JsonlLogger
-from nanocore.messages import AssistantMessage, ToolCall, UserMessage
 from nanocore.security.secrets import keep_secret
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import Slips, cases, expect, forbid, points, situation
@@ -12,6 +11,11 @@ from nanocore.workbook.course.kit import Slips, cases, expect, forbid, points, s
 RUNTIME = ("nanocore.agent", "nanocore.session", "nanocore.pairing", "nanocore.workbook.lab")
 NAMES = ["search", "mail", "weather", "translate", "clock", "pay", "lint", "print", "scan", "zip"]
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+
+EVERY_CALL_IS_ANSWERED = (
+    "A round is one reply, and a result for each of its calls: a call that fails gets one too, "
+    "because a server refuses a request with an unanswered call."
+)
 
 NO_TOOLS = []
 ONE_CALL = [[("search", "works")]]
@@ -69,7 +73,11 @@ def test_request_sizes_are_predicted(answer, rng, case):
     turn = lab.run(scenario_of(case, rng, history)).turns[0]
     with predicting():
         predicted = answer.predict_request_sizes(history, copy.deepcopy(case))
-    expect(predicted, [len(request.messages) for request in turn.requests], "the sizes")
+    why = (
+        "The first request has the system prompt, the history and the question. The model keeps "
+        f"nothing, so each later one repeats it all. {EVERY_CALL_IS_ANSWERED}"
+    )
+    expect(predicted, [len(request.messages) for request in turn.requests], "the sizes", why=why)
 
 
 @points(1)
@@ -80,7 +88,11 @@ def test_stored_roles_are_predicted(answer, rng, case):
     records = lab.run(scenario_of(case, rng)).disk.session()
     with predicting():
         predicted = answer.predict_stored_roles(copy.deepcopy(case))
-    expect(predicted, [record["role"] for record in records[1:]], "the roles")
+    why = (
+        "The question and the answer are stored, with all that came between, but not the system "
+        f"prompt. {EVERY_CALL_IS_ANSWERED}"
+    )
+    expect(predicted, [record["role"] for record in records[1:]], "the roles", why=why)
 
 
 @points(2)
@@ -92,7 +104,11 @@ def test_tool_runs_are_predicted(answer, rng, case):
     ran = [run[1] for run in turn.tool_runs if run[0] == "start"]
     with predicting():
         predicted = answer.predict_tools(copy.deepcopy(case))
-    expect(predicted, {"ran": ran, "used": turn.ctx.tools_used}, "the tools")
+    why = (
+        "An unknown name and invalid arguments are turned away before any of the tool's code runs. "
+        "A tool that raises has run, but only a call that worked counts as used."
+    )
+    expect(predicted, {"ran": ran, "used": turn.ctx.tools_used}, "the tools", why=why)
 
 
 @points(2)

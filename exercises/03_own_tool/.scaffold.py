@@ -1,6 +1,6 @@
 """Exercise 03: a tool of your own. README.md has the task."""
 
-from nanocore.tools.base import Tool, ToolError
+from nanocore import Tool, ToolError
 
 PAGE_SIZE = 10
 

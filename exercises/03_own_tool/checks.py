@@ -1,8 +1,7 @@
 import json
 import re
 
-from nanocore.messages import ToolCall
-from nanocore.tools.base import Tool, ToolError
+from nanocore import Tool, ToolCall, ToolError
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, points, require, situation
 

@@ -1,9 +1,6 @@
 import asyncio
 
-from nanocore.agent.hook import AgentHook
-from nanocore.messages import AssistantMessage, ToolCall, UserMessage
-from nanocore.providers.base import ProviderError
-from nanocore.providers.fake import FakeProvider
+from nanocore import AgentHook, AssistantMessage, FakeProvider, ProviderError, ToolCall, UserMessage
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, forbid, points, situation
 
@@ -14,6 +11,14 @@ LONG_HISTORY = [UserMessage("Tell me more. " * 200), AssistantMessage("More.")]
 ONE_TOOL = [("reply", 600), ("tool", 250), ("reply", 900)]
 RETRIED = [("failure", 100), ("wait", 1000), ("reply", 700)]
 EVERYTHING = [("lock", 500), ("summary", 2000), *RETRIED, *ONE_TOOL[1:], ("respond", 30)]
+WHERE_TIME_GOES = {
+    "reply": "The model answers in RUN, and latency runs from the turn's start to SAVE.",
+    "tool": "Tools run inside RUN too.",
+    "failure": "A failed request and the pause after it are part of RUN, which does the retrying.",
+    "summary": "The summary is asked for in COMPACT, after the turn's clock has started.",
+    "lock": "That clock starts once the turn has the lock, so only the caller feels that wait.",
+    "respond": "RESPOND comes after SAVE, when the latency has already been read.",
+}
 
 
 def timed(rng, *kinds):
@@ -108,7 +113,9 @@ def test_times_are_predicted(answer, case):
     times = {"COMPACT": trace["COMPACT"], "RUN": trace["RUN"], "latency_ms": ctx.latency_ms}
     with forbid(*RUNTIME, because="a prediction is worked out without running anything"):
         predicted = answer.predict_times(list(case))
-    expect(whole(predicted), whole(times | {"caller": waited}), "the times")
+    kinds = dict(case)
+    why = " ".join(reason for what, reason in WHERE_TIME_GOES.items() if what in kinds)
+    expect(whole(predicted), whole(times | {"caller": waited}), "the times", why=why)
 
 
 def any_trouble(rng):

@@ -1,6 +1,6 @@
+from nanocore import ToolCall
 from nanocore.bus.events import InboundMessage
 from nanocore.bus.runtime_events import TurnRunStatusChanged
-from nanocore.messages import ToolCall
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import Slips, cases, expect, forbid, points, require, situation
 
@@ -23,6 +23,17 @@ MESSAGES = [
     ("bus", "Spell {}.", "RESPOND"),
 ]
 OBSERVED = {}
+REASONS = {
+    ("events", "direct"): "RESTORE announces the start, RUN `running`, and every turn ends `idle`. "
+    "A direct caller is waiting for the reply, and needs no TurnCompleted.",
+    ("events", "bus"): "RESTORE announces the start and RUN `running`. A channel has to know that "
+    "no more is coming, so even a failed turn gets TurnCompleted, and then `idle`.",
+    ("ending", "direct"): "A direct caller gets the reply, or whatever the turn raised.",
+    ("ending", "bus"): "The bus has no caller to raise to, so a turn that fails apologises.",
+    ("stored roles", True): "That handler stores the command and its answer together.",
+    ("stored roles", False): "BUILD stores the question, so that a failure cannot lose it, and "
+    "SAVE stores the answer.",
+}
 
 
 def any_message(rng):
@@ -47,6 +58,20 @@ def observe(way, text, fails_in):
     }
 
 
+def why(way, text, fails_in, what):
+    if way == "bus" and text in ("/status", "/stop"):
+        return (
+            f"{text} has to work while a turn is running, so on the bus it is answered outside any "
+            "turn. It goes through no state, announces nothing and is not stored."
+        )
+    is_command = text in ("/help", "/status", "/stop")
+    reasons = ["COMMAND answers a command, and no later state is entered."] * is_command
+    if fails_in in (STATES[:2] if is_command else STATES):
+        reasons.append(f"The turn raises on entering {fails_in}, so that handler never runs.")
+    reasons.append(REASONS[what, is_command if what == "stored roles" else way])
+    return " ".join(reasons)
+
+
 def expect_prediction(predict, case, rng, what):
     way, text, fails_in = case
     text = text.format(rng.choice(WORDS))
@@ -55,7 +80,7 @@ def expect_prediction(predict, case, rng, what):
         predicted = predict(way, text, fails_in)
     if case not in OBSERVED:
         OBSERVED[case] = observe(way, text, fails_in)
-    expect(predicted, OBSERVED[case][what], f"the {what}")
+    expect(predicted, OBSERVED[case][what], f"the {what}", why=why(way, text, fails_in, what))
 
 
 @points(3)

@@ -1,6 +1,6 @@
 """Exercise 05: two ways in. README.md has the task."""
 
-from nanocore.agent.loop import AgentLoop
+from nanocore import AgentLoop
 from nanocore.bus.events import InboundMessage, OutboundMessage
 from nanocore.bus.queue import MessageBus
 from nanocore.bus.runtime_events import RuntimeEvent, TurnRunStatusChanged

@@ -4,9 +4,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from nanocore import log
-from nanocore.messages import ToolCall
-from nanocore.providers.base import Usage
+from nanocore import ToolCall, Usage, log
 from nanocore.workbook import lab, logs
 from nanocore.workbook.course.kit import cases, expect, forbid, points, require, situation
 

@@ -6,11 +6,7 @@ from dataclasses import dataclass
 
 from suspect import Meter
 
-from nanocore import log
-from nanocore.agent.loop import AgentLoop
-from nanocore.messages import UserMessage
-from nanocore.providers.base import LLMRequest, Usage
-from nanocore.providers.fake import FakeProvider
+from nanocore import AgentLoop, FakeProvider, LLMRequest, Usage, UserMessage, log
 from nanocore.providers.retry import chat_with_retry
 from nanocore.workbook import lab
 from nanocore.workbook.lab import draw

@@ -1,8 +1,7 @@
 """Exercise 08: a cost report. README.md has the task."""
 
-from nanocore.agent.hook import AgentHook, HookContext
+from nanocore import AgentHook, HookContext, Usage
 from nanocore.bus.runtime_events import RuntimeEvent, TurnCompleted
-from nanocore.providers.base import Usage
 
 Price = dict[str, float]  # "input", "cached" and "output", each for a million tokens.
 

@@ -1,10 +1,8 @@
 import copy
 import inspect
 
-from nanocore.agent.hook import AgentHook
+from nanocore import AgentHook, ToolCall, Usage
 from nanocore.bus.runtime_events import TurnCompleted
-from nanocore.messages import ToolCall
-from nanocore.providers.base import Usage
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, points, require, situation
 from nanocore.workbook.lab import Hold, Release, Reply, Send, SwitchModel

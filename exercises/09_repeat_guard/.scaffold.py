@@ -2,9 +2,7 @@
 
 import json
 
-from nanocore import log
-from nanocore.agent.hook import AgentHook, HookContext
-from nanocore.messages import ToolCall
+from nanocore import AgentHook, HookContext, ToolCall, log
 from nanocore.tools.base import ToolResult
 
 

@@ -2,9 +2,7 @@ import inspect
 from collections import defaultdict
 from dataclasses import replace
 
-from nanocore.agent.hook import AgentHook
-from nanocore.messages import ToolCall
-from nanocore.tools.base import Tool
+from nanocore import AgentHook, Tool, ToolCall
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, points, require, situation
 from nanocore.workbook.lab import Hold, Release, Reply, Send

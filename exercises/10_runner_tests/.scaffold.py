@@ -5,12 +5,18 @@ from typing import Any
 
 import pytest
 
+from nanocore import (
+    AssistantMessage,
+    FakeProvider,
+    Reply,
+    Tool,
+    ToolCall,
+    ToolMessage,
+    Usage,
+    UserMessage,
+)
 from nanocore.agent.run import AgentRunResult, AgentRunSpec
 from nanocore.agent.settings import Settings
-from nanocore.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
-from nanocore.providers.base import Usage
-from nanocore.providers.fake import FakeProvider, Reply
-from nanocore.tools.base import Tool
 from nanocore.tools.registry import ToolRegistry
 
 QUESTION = UserMessage("Weather?")

@@ -7,11 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
-from nanocore.agent.hook import AgentHook
+from nanocore import AgentHook, AssistantMessage, LLMRequest, ProviderError, Usage, UserMessage
 from nanocore.agent.run import AgentRunResult
 from nanocore.agent.runner import ANSWER_NOW, MODEL_FAILED, OUT_OF_ITERATIONS, AgentRunner
-from nanocore.messages import AssistantMessage, UserMessage
-from nanocore.providers.base import LLMRequest, ProviderError, Usage
 from nanocore.tools.registry import ToolRegistry
 
 

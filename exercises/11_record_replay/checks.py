@@ -4,9 +4,17 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from nanocore.messages import SystemMessage, ToolCall, UserMessage, from_dict, to_dict
-from nanocore.providers.base import LLMRequest, LLMResponse, ProviderError, Usage
-from nanocore.providers.fake import FakeProvider, Reply
+from nanocore import (
+    FakeProvider,
+    LLMRequest,
+    LLMResponse,
+    ProviderError,
+    Reply,
+    ToolCall,
+    Usage,
+    UserMessage,
+)
+from nanocore.messages import SystemMessage, from_dict, to_dict
 from nanocore.security.secrets import keep_secret, redact
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, points, require, situation

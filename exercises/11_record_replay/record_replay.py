@@ -4,16 +4,9 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from nanocore.messages import ToolCall, to_dict
-from nanocore.providers.base import (
-    Delta,
-    LLMProvider,
-    LLMRequest,
-    LLMResponse,
-    OnDelta,
-    ProviderError,
-    Usage,
-)
+from nanocore import LLMRequest, LLMResponse, ProviderError, ToolCall, Usage
+from nanocore.messages import to_dict
+from nanocore.providers.base import Delta, LLMProvider, OnDelta
 from nanocore.security.secrets import redact
 
 

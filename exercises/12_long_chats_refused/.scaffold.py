@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from nanocore.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
+from nanocore import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from nanocore.workbook.lab import Evidence
 
 Trim = Callable[[Sequence[Message], int], list[Message]]

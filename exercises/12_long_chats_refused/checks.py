@@ -1,7 +1,7 @@
 import incident
 import suspect
 
-from nanocore.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
+from nanocore import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from nanocore.pairing import find_faults
 from nanocore.workbook.course.kit import Suite, cases, expect, forbid, points, require, situation
 

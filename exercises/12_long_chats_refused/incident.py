@@ -5,7 +5,7 @@ from itertools import count
 
 import suspect
 
-from nanocore.messages import Message, ToolCall
+from nanocore import Message, ToolCall
 from nanocore.workbook import lab
 from nanocore.workbook.lab import draw
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nanocore.messages import Message
+from nanocore import Message
 
 
 def trim_history(history: Sequence[Message], limit: int) -> list[Message]:

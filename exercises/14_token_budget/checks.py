@@ -3,14 +3,8 @@
 from dataclasses import replace
 from itertools import count
 
-from nanocore.messages import (
-    AssistantMessage,
-    Message,
-    ToolCall,
-    ToolMessage,
-    UserMessage,
-    estimate_tokens,
-)
+from nanocore import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
+from nanocore.messages import estimate_tokens
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, points, require, situation
 

@@ -5,7 +5,7 @@ import incident
 import suspect
 from servers import NEW, OLD, Habits
 
-from nanocore.messages import ToolCall
+from nanocore import ToolCall
 from nanocore.providers.fragments import Fragment
 from nanocore.providers.fragments import merge_fragments as right
 from nanocore.workbook.course.kit import Suite, cases, expect, forbid, points, require, situation

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import servers
 import suspect
 
-from nanocore.messages import ToolCall
+from nanocore import ToolCall
 from nanocore.providers.fragments import MergeFragments
 from nanocore.providers.openai_compatible import OpenAICompatibleProvider
 from nanocore.workbook import lab

@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 
 import httpx
 
-from nanocore.messages import ToolCall
+from nanocore import ToolCall
 from nanocore.providers.fragments import Fragment
 
 

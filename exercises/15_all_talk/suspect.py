@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nanocore.messages import ToolCall
+from nanocore import ToolCall
 from nanocore.providers.fragments import Fragment
 
 

@@ -5,9 +5,8 @@ from collections.abc import Awaitable, Callable
 
 import pytest
 
-from nanocore.messages import UserMessage
-from nanocore.providers.base import Delta, LLMRequest, LLMResponse, ProviderError
-from nanocore.providers.fake import FakeProvider, Reply
+from nanocore import FakeProvider, LLMRequest, LLMResponse, ProviderError, Reply, UserMessage
+from nanocore.providers.base import Delta
 
 Chat = Callable[..., Awaitable[LLMResponse]]
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from types import SimpleNamespace
 
-from nanocore.providers.base import ProviderError
+from nanocore import ProviderError
 from nanocore.providers.retry import chat_with_retry, is_transient
 
 

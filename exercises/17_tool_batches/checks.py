@@ -2,10 +2,9 @@ import asyncio
 import copy
 from itertools import count
 
+from nanocore import Tool, ToolCall
 from nanocore.agent.runner import AgentRunner
 from nanocore.bus.events import InboundMessage
-from nanocore.messages import ToolCall
-from nanocore.tools.base import Tool
 from nanocore.tools.registry import ToolRegistry
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import Slips, cases, expect, forbid, points, require, situation
@@ -13,6 +12,10 @@ from nanocore.workbook.course.kit import Slips, cases, expect, forbid, points, r
 RUNTIME = ("nanocore.agent", "nanocore.session", "nanocore.tools", "nanocore.workbook.lab")
 KEY = "lab:a"
 PLAIN_NAMES = {kind: kind for kind in ("safe", "unsafe", "unknown")}
+BATCHES = (
+    "Only safe calls that stand side by side share a batch, so that none overtakes an unsafe one. "
+    "Nothing says that an unknown tool is safe."
+)
 
 TWO_SAFE = [("c1", "safe", 300), ("c2", "safe", 100)]
 EVERY_KIND = [
@@ -111,7 +114,7 @@ def test_batches_are_predicted(answer, case):
     describe(case)
     with predicting():
         predicted = answer.predict_batches(list(case))
-    expect(predicted, batches_of(case), "the batches")
+    expect(predicted, batches_of(case), "the batches", why=BATCHES)
 
 
 @points(2)
@@ -124,7 +127,8 @@ def test_times_are_predicted(answer, case):
     ends = moments(evidence, "nanocore.tool.finished")
     with predicting():
         predicted = answer.predict_times(list(case))
-    expect(predicted, {id: [starts[id], ends[id]] for id in starts}, "the times")
+    why = f"A batch's calls start together, once the slowest of the last batch has ended. {BATCHES}"
+    expect(predicted, {id: [starts[id], ends[id]] for id in starts}, "the times", why=why)
 
 
 @points(2)
@@ -137,7 +141,11 @@ def test_orders_are_predicted(answer, case):
     stored = [r["tool_call_id"] for r in evidence.disk.session(KEY) if "tool_call_id" in r]
     with predicting():
         predicted = answer.predict_orders(list(case))
-    expect(predicted, {"finished": finished, "stored": stored}, "the orders")
+    why = (
+        "Within a batch the quickest call finishes first. Results are stored in the order of the "
+        "calls, so that the history does not depend on timing."
+    )
+    expect(predicted, {"finished": finished, "stored": stored}, "the orders", why=why)
 
 
 def any_arrival(rng):
@@ -171,7 +179,12 @@ def test_a_late_message_is_predicted(answer, case):
     holding = (n for n, r in enumerate(requests, 1) if r.messages[-1].content == "And this.")
     with predicting():
         predicted = answer.predict_request(model_ms, copy.deepcopy(rounds), sent_at)
-    expect(predicted, next(holding, None), "the number of the request")
+    why = (
+        "A request that is under way cannot be changed, and nothing may come between calls and "
+        "their results. So the runner looks for messages after a round's last tool, and once more "
+        "after an answer in text. After that the turn is over."
+    )
+    expect(predicted, next(holding, None), "the number of the request", why=why)
 
 
 def any_chats(rng):

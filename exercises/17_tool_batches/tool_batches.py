@@ -1,8 +1,7 @@
 """Exercise 17: tool batches. README.md has the task."""
 
-from nanocore.agent.hook import AgentHook, HookContext
+from nanocore import AgentHook, HookContext, ToolCall
 from nanocore.log import Entry
-from nanocore.messages import ToolCall
 from nanocore.tools.base import ToolResult
 
 Calls = list[tuple[str, str, int]]  # Each is (id, kind, milliseconds).

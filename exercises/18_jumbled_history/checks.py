@@ -5,7 +5,7 @@ from dataclasses import replace
 from incident import Arrival, play
 from subjects import subject
 
-from nanocore.agent.turn import TurnProbe
+from nanocore import TurnProbe
 from nanocore.bus.events import OutboundMessage
 from nanocore.messages import from_dict
 from nanocore.workbook import lab

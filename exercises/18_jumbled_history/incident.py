@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 
 import suspect
 
-from nanocore.agent.loop import AgentLoop
+from nanocore import AgentLoop, LLMRequest, ToolCall
 from nanocore.bus.events import InboundMessage
-from nanocore.messages import ToolCall
-from nanocore.providers.base import LLMRequest
 from nanocore.workbook import lab
 from nanocore.workbook.lab import draw
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import pytest
 
-from nanocore.agent.loop import AgentLoop
-from nanocore.agent.turn import TurnContext
+from nanocore import AgentLoop, TurnContext
 from nanocore.bus.events import InboundMessage
 from nanocore.log import Entry
 from nanocore.workbook import lab

@@ -4,8 +4,7 @@ import asyncio
 from collections import defaultdict
 from typing import Any
 
-from nanocore.agent.loop import AgentLoop
-from nanocore.agent.turn import TurnContext
+from nanocore import AgentLoop, TurnContext
 from nanocore.bus.events import InboundMessage
 
 

@@ -1,6 +1,6 @@
 from functools import cache
 
-from nanocore.messages import ToolCall
+from nanocore import ToolCall
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, forbid, points, situation
 
@@ -10,6 +10,7 @@ RUNTIME = (
 )
 NAMES = ["search", "mail", "weather", "translate", "clock", "pay", "lint", "print", "scan", "zip"]
 KEY = "lab:a"
+STAND_INS = "A call without a result gets a stand-in, or no later request would be valid."
 
 ONE_TOOL = (("in turn", ("search",)),)
 TWO_ROUNDS = (("together", ("search", "clock")), ("in turn", ("pay", "mail", "print")))
@@ -72,6 +73,16 @@ def crash(rounds, point):
     return files, labels(evidence.disk.session(KEY))
 
 
+def why_at(point, then):
+    if point in ("state:RESTORE", "state:COMPACT", "state:COMMAND", "state:BUILD"):
+        return "Nothing is written until BUILD's handler has run, so there is nothing to keep."
+    if point == "state:RESPOND":
+        return "SAVE has stored the whole turn and deleted the checkpoint. Nothing is left open."
+    if point.startswith("tool:"):
+        return f"A stuck tool holds up those that run after it, but not those beside it. {then}"
+    return then
+
+
 def on_your_own():
     return forbid(*RUNTIME, because="this is worked out without the lab or the runtime")
 
@@ -88,14 +99,24 @@ def predict(function, rounds, point):
 @cases(*FIXED, seeded=2, make=any_case)
 def test_a_crash_is_predicted(answer, case):
     """predict_crash gives the messages that a crash leaves in the session file and checkpoint."""
-    expect(predict(answer.predict_crash, *case), crash(*case)[0], "the two files")
+    why = why_at(
+        case[1],
+        "The session file gets the question in BUILD, and the rest only in SAVE. Until then, the "
+        "checkpoint gets each message the moment that it exists.",
+    )
+    expect(predict(answer.predict_crash, *case), crash(*case)[0], "the two files", why=why)
 
 
 @points(3)
 @cases(*FIXED, seeded=2, make=any_case)
 def test_the_recovery_is_predicted(answer, case):
     """predict_restored gives the messages in the session file after the next RESTORE."""
-    expect(predict(answer.predict_restored, *case), crash(*case)[1], "the session file")
+    why = why_at(
+        case[1],
+        f"RESTORE stores what the checkpoint holds. {STAND_INS} Only a question with nothing "
+        "after it gets the note.",
+    )
+    expect(predict(answer.predict_restored, *case), crash(*case)[1], "the session file", why=why)
 
 
 @points(2)
@@ -104,7 +125,12 @@ def test_a_stop_is_predicted(answer, case):
     """predict_stop gives the messages in the session file straight after /stop."""
     predicted = predict(answer.predict_stop, *case)
     evidence = stuck(*case, [lab.Send("/stop", KEY)])
-    expect(predicted, labels(evidence.disk.session(KEY)), "the session file")
+    why = why_at(
+        case[1],
+        f"/stop stores the finished work at once. {STAND_INS} A question with nothing after it is "
+        "left so, until the next RESTORE.",
+    )
+    expect(predicted, labels(evidence.disk.session(KEY)), "the session file", why=why)
 
 
 @points(2)

@@ -1,7 +1,7 @@
 import pytest
 from subjects import Quirk, subject
 
-from nanocore.agent.loop import AgentLoop
+from nanocore import AgentLoop
 from nanocore.workbook.course.kit import Suite, points, require
 
 

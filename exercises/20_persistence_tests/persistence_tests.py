@@ -2,8 +2,7 @@
 
 import pytest
 
-from nanocore.agent.loop import AgentLoop
-from nanocore.messages import AssistantMessage, ToolCall, UserMessage
+from nanocore import AgentLoop, AssistantMessage, ToolCall, UserMessage
 from nanocore.workbook import lab
 from nanocore.workbook.lab import Crash, Hold, Release, Reply, Scenario, ScriptedTool, Send
 

@@ -3,9 +3,7 @@
 from dataclasses import replace
 from enum import Enum, auto
 
-from nanocore import log
-from nanocore.agent.loop import AgentLoop
-from nanocore.messages import AssistantMessage, ToolMessage, UserMessage
+from nanocore import AgentLoop, AssistantMessage, ToolMessage, UserMessage, log
 from nanocore.pairing import INTERRUPTED_RESULT
 from nanocore.session.checkpoint import INTERRUPTED_REPLY, Checkpoint
 from nanocore.session.records import DamagedLine

@@ -4,11 +4,11 @@ from itertools import count
 
 import pytest
 
-from nanocore.agent.loop import AgentLoop
+from nanocore import AgentLoop, LLMResponse
 from nanocore.channels.channel import Channel
 from nanocore.channels.chat import Limits
 from nanocore.channels.hub import Hub
-from nanocore.providers.base import Delta, LLMResponse
+from nanocore.providers.base import Delta
 from nanocore.session.manager import SessionManager
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, points, require, situation

@@ -7,10 +7,9 @@ from itertools import count
 from page import Page
 from suspect import OfficeHub
 
-from nanocore.agent.loop import AgentLoop
+from nanocore import AgentLoop, ToolCall
 from nanocore.channels.channel import Channel
 from nanocore.channels.hub import Hub
-from nanocore.messages import ToolCall
 from nanocore.workbook import lab
 from nanocore.workbook.lab import draw
 

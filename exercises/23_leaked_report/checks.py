@@ -4,8 +4,8 @@ from contextlib import suppress
 import suspect
 from incident import lay_out, play
 
+from nanocore import ToolError
 from nanocore.security.paths import confine
-from nanocore.tools.base import ToolError
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import Suite, cases, expect, forbid, points, require, situation
 

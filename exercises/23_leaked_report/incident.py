@@ -6,8 +6,7 @@ from tempfile import TemporaryDirectory
 
 from suspect import ReportTool
 
-from nanocore.messages import ToolCall
-from nanocore.tools.base import Tool
+from nanocore import Tool, ToolCall
 from nanocore.workbook import lab
 from nanocore.workbook.lab import draw
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from nanocore.tools.base import Tool, ToolError
+from nanocore import Tool, ToolError
 
 
 class ReportTool(Tool):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from suspect import Deployment
 from vendor import Vendor
 
-from nanocore.agent.turn import TurnContext, TurnProbe
+from nanocore import TurnContext, TurnProbe
 from nanocore.workbook import lab
 from nanocore.workbook.lab import Crash, Send, draw
 

@@ -6,9 +6,18 @@ from dataclasses import replace
 
 from vendor import Vendor
 
-from nanocore.agent.hook import AgentHook, HookContext
-from nanocore.messages import AssistantMessage, Message, ToolCall, from_dict, to_dict
-from nanocore.providers.base import LLMRequest, LLMResponse, OnDelta, ProviderError
+from nanocore import (
+    AgentHook,
+    AssistantMessage,
+    HookContext,
+    LLMRequest,
+    LLMResponse,
+    Message,
+    ProviderError,
+    ToolCall,
+)
+from nanocore.messages import from_dict, to_dict
+from nanocore.providers.base import OnDelta
 from nanocore.session.manager import SessionManager
 from nanocore.session.session import Session
 

@@ -4,7 +4,8 @@ import json
 import re
 from itertools import count
 
-from nanocore.messages import AssistantMessage, Message, ToolCall, from_dict, to_dict
+from nanocore import AssistantMessage, Message, ToolCall
+from nanocore.messages import from_dict, to_dict
 from nanocore.pairing import find_faults
 
 

@@ -222,4 +222,6 @@ def verify(
         for problem in problems:
             _say("  - " + problem.replace("\n", "\n    "))
         sound = sound and not problems
+        if not problems:
+            chosen.note_scaffold()
     raise typer.Exit(0 if sound else 1)

@@ -1,6 +1,6 @@
 import json
 
-from nanocore.agent.turn import TurnProbe
+from nanocore import TurnProbe
 
 LOCK_TAKEN_IN = "AgentLoop.process_direct"
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from nanocore.agent.turn import TurnContext, TurnProbe
+from nanocore import TurnContext, TurnProbe
 
 STATES = ["RESTORE", "COMPACT", "COMMAND", "BUILD", "RUN", "SAVE", "RESPOND"]
 COMMANDS = {"/help", "/new", "/status", "/model", "/stop"}

@@ -3,7 +3,7 @@ import os
 from itertools import chain
 from pathlib import Path
 
-from nanocore.agent.hook import AgentHook
+from nanocore import AgentHook
 
 
 def predict_stored_roles(rounds):

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from nanocore.agent.hook import AgentHook, HookContext
+from nanocore import AgentHook, HookContext
 from nanocore.workbook.lab import Turn
 
 Rounds = list[list[tuple[str, str]]]

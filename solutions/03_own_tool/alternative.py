@@ -1,4 +1,4 @@
-from nanocore.tools.base import Tool, ToolError
+from nanocore import Tool, ToolError
 
 
 class StockTool(Tool):

@@ -2,7 +2,7 @@
 
 import math
 
-from nanocore.tools.base import Tool, ToolError
+from nanocore import Tool, ToolError
 
 PAGE_SIZE = 10
 

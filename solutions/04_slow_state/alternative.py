@@ -1,4 +1,4 @@
-from nanocore.providers.base import ProviderError
+from nanocore import ProviderError
 from nanocore.workbook.logs import select
 
 COUNTS_IN = {"lock": [], "respond": [], "summary": ["COMPACT", "latency_ms"]}

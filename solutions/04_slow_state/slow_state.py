@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from nanocore import LLMRequest, LLMResponse
 from nanocore.agent.turn import StateTraceEntry
 from nanocore.log import Entry
-from nanocore.providers.base import LLMProvider, LLMRequest, LLMResponse, OnDelta
+from nanocore.providers.base import LLMProvider, OnDelta
 
 # Predict
 

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from nanocore.agent.hook import AgentHook
+from nanocore import AgentHook
 
 
 def cost(usage, price):

@@ -2,9 +2,8 @@
 
 from dataclasses import asdict, dataclass
 
-from nanocore.agent.hook import AgentHook, HookContext
+from nanocore import AgentHook, HookContext, Usage
 from nanocore.bus.runtime_events import RuntimeEvent, TurnCompleted
-from nanocore.providers.base import Usage
 
 Price = dict[str, float]  # "input", "cached" and "output", each for a million tokens.
 

@@ -1,7 +1,6 @@
 from itertools import takewhile
 
-from nanocore import log
-from nanocore.agent.hook import AgentHook
+from nanocore import AgentHook, log
 
 
 class RepeatGuard(AgentHook):

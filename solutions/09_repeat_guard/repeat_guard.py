@@ -3,9 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from nanocore import log
-from nanocore.agent.hook import AgentHook, HookContext
-from nanocore.messages import ToolCall
+from nanocore import AgentHook, HookContext, ToolCall, log
 from nanocore.tools.base import ToolResult
 
 

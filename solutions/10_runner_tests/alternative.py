@@ -2,11 +2,9 @@
 
 import pytest
 
+from nanocore import LLMResponse, ProviderError, Tool, ToolCall, Usage, UserMessage
 from nanocore.agent.run import AgentRunSpec
 from nanocore.agent.settings import Settings
-from nanocore.messages import ToolCall, UserMessage
-from nanocore.providers.base import LLMResponse, ProviderError, Usage
-from nanocore.tools.base import Tool
 from nanocore.tools.registry import ToolRegistry
 
 

@@ -4,9 +4,8 @@ import hashlib
 import json
 from dataclasses import astuple, replace
 
-from nanocore.messages import ToolCall
-from nanocore.providers.base import Delta, ProviderError, Usage
-from nanocore.providers.fake import FakeProvider, Reply
+from nanocore import FakeProvider, ProviderError, Reply, ToolCall, Usage
+from nanocore.providers.base import Delta
 from nanocore.security.secrets import redact
 
 

@@ -5,16 +5,9 @@ from collections import defaultdict, deque
 from dataclasses import asdict
 from pathlib import Path
 
-from nanocore.messages import Json, ToolCall, to_dict
-from nanocore.providers.base import (
-    Delta,
-    LLMProvider,
-    LLMRequest,
-    LLMResponse,
-    OnDelta,
-    ProviderError,
-    Usage,
-)
+from nanocore import LLMRequest, LLMResponse, ProviderError, ToolCall, Usage
+from nanocore.messages import Json, to_dict
+from nanocore.providers.base import Delta, LLMProvider, OnDelta
 from nanocore.security.secrets import redact
 
 

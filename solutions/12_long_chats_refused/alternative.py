@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from nanocore.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
+from nanocore import AssistantMessage, ToolCall, ToolMessage, UserMessage
 from nanocore.pairing import find_faults
 
 

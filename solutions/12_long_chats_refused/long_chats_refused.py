@@ -6,7 +6,7 @@ begins with a result that nobody asked for. Each turn moves the cut, so the faul
 
 from collections.abc import Callable, Sequence
 
-from nanocore.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
+from nanocore import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from nanocore.workbook.lab import Evidence
 
 Trim = Callable[[Sequence[Message], int], list[Message]]

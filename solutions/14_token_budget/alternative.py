@@ -1,4 +1,5 @@
-from nanocore.messages import ToolMessage, estimate_tokens
+from nanocore import ToolMessage
+from nanocore.messages import estimate_tokens
 
 OMITTED = "[Omitted to save space.]"
 

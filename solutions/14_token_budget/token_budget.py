@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nanocore.messages import Message, ToolMessage, UserMessage, estimate_tokens
+from nanocore import Message, ToolMessage, UserMessage
+from nanocore.messages import estimate_tokens
 
 OMITTED = "[Omitted to save space.]"
 

@@ -6,7 +6,7 @@ become one, whose arguments are two JSON objects in a row. The registry refuses 
 
 from collections.abc import Sequence
 
-from nanocore.messages import ToolCall
+from nanocore import ToolCall
 from nanocore.providers.fragments import Fragment, MergeFragments
 from nanocore.workbook.lab import Evidence
 

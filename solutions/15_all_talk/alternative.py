@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from nanocore.messages import ToolCall
+from nanocore import ToolCall
 from nanocore.providers.fragments import Fragment
 
 

@@ -1,6 +1,7 @@
 import asyncio
 
-from nanocore.providers.base import Delta, LLMRequest, LLMResponse, ProviderError
+from nanocore import LLMRequest, LLMResponse, ProviderError
+from nanocore.providers.base import Delta
 
 # Each row: the failures in order, the kind of delta before each, and the expected outcome.
 BUSY = {"status": 502}

@@ -1,7 +1,7 @@
 from bisect import bisect
 from itertools import accumulate, groupby
 
-from nanocore.agent.hook import AgentHook
+from nanocore import AgentHook
 
 
 def grouped(calls):

@@ -2,9 +2,8 @@
 
 from collections import Counter
 
-from nanocore.agent.hook import AgentHook, HookContext
+from nanocore import AgentHook, HookContext, ToolCall
 from nanocore.log import Entry
-from nanocore.messages import ToolCall
 from nanocore.tools.base import ToolResult
 
 Calls = list[tuple[str, str, int]]  # Each is (id, kind, milliseconds).

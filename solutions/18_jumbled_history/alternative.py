@@ -1,4 +1,4 @@
-from nanocore.agent.loop import AgentLoop
+from nanocore import AgentLoop
 from nanocore.bus.events import OutboundMessage
 from nanocore.workbook import lab
 

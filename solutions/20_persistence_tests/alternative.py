@@ -1,6 +1,6 @@
 import pytest
 
-from nanocore.messages import ToolCall, UserMessage
+from nanocore import ToolCall, UserMessage
 from nanocore.workbook import lab
 
 TOOLS = [lab.ScriptedTool(name, name.upper(), concurrency_safe=True) for name in "abc"]

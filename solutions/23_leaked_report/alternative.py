@@ -3,7 +3,7 @@ import os
 
 import suspect
 
-from nanocore.tools.base import ToolError
+from nanocore import ToolError
 
 
 def escapes(folder, path):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from nanocore import Tool, ToolError
 from nanocore.log import Entry
-from nanocore.tools.base import Tool, ToolError
 
 # 1. Name the evidence
 

@@ -3,7 +3,8 @@ import re
 
 import suspect
 
-from nanocore.messages import AssistantMessage, ToolCall, from_dict, to_dict
+from nanocore import AssistantMessage, ToolCall
+from nanocore.messages import from_dict, to_dict
 from nanocore.session.manager import SessionManager
 
 

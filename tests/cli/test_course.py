@@ -246,3 +246,9 @@ def test_a_zip_that_cannot_be_written_leaves_the_old_one():
     done = process("submit", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99)))
     assert done.stderr == "nanocore: submission.zip: File too large\n"
     assert Path("submission.zip").read_bytes() == before
+
+
+def test_a_scaffold_that_has_been_corrected_since_is_no_attempt():
+    nanocore("verify 01 --seeds 0")
+    ONE.with_name(".scaffold.py").write_bytes(b"# Corrected.\n" + ONE.read_bytes())
+    assert marks("check") == (0, [("todo", 0), ("todo", 0)])

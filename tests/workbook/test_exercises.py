@@ -4,7 +4,7 @@ import pytest
 
 from nanocore.workbook.course.authoring.verify import verify
 from nanocore.workbook.course.checking.job import Job
-from nanocore.workbook.course.checking.process import run
+from nanocore.workbook.course.checking.process import run, run_all
 from nanocore.workbook.course.workbook import Workbook
 
 ROOT = Path(__file__).parents[2]
@@ -35,3 +35,12 @@ def test_a_slip_is_named_and_placed(number, right, slip, words, code):
     source = book.solution(exercise).read_text(encoding="utf-8").replace(right, slip)
     failure = run(Job(exercise, source.encode())).first_failed.failure
     assert words in failure.message and code in failure.code
+
+
+def test_every_failed_prediction_says_why():
+    book = Workbook.find(ROOT)
+    source = b"def __getattr__(name):\n    return lambda *_: 'a guess'"
+    jobs = [Job(exercise, source) for exercise in book.exercises if exercise.kind == "trace"]
+    checks = [c for result in run_all(jobs) for c in result.checks if "predicted" in c.name]
+    assert len(checks) >= 17
+    assert [check.name for check in checks if not check.failure.why] == []

@@ -2,6 +2,7 @@
 
 import ast
 import codecs
+import hashlib
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nanocore.atomic import write_whole
 from nanocore.errors import NanocoreError
 
 KINDS = ("trace", "build", "diagnose", "test")
@@ -88,12 +90,23 @@ class Exercise:
         return self.scaffold_file.read_bytes()
 
     def is_untouched(self, source: bytes) -> bool:
-        """Whether this is the scaffold, whatever an editor did to its BOM and line endings."""
-        return _lines(source) == _lines(self.scaffold())
+        """Whether this is the scaffold, or an earlier one that has been corrected since."""
+        return fingerprint(source) in (fingerprint(self.scaffold()), *self.noted_scaffolds())
+
+    def noted_scaffolds(self) -> list[str]:
+        path = self.scaffold_file.with_suffix(".sha256")
+        return path.read_text("utf-8-sig", "replace").split() if path.is_file() else []
+
+    def note_scaffold(self) -> None:
+        """Remember the scaffold as it is now, since somebody may be given it."""
+        if (now := fingerprint(self.scaffold())) not in (noted := self.noted_scaffolds()):
+            write_whole(self.scaffold_file.with_suffix(".sha256"), "\n".join([*noted, now, ""]))
 
 
-def _lines(source: bytes) -> list[bytes]:
-    return source.removeprefix(codecs.BOM_UTF8).rstrip().splitlines()
+def fingerprint(text: bytes) -> str:
+    """The same for a text whatever an editor or git did to its BOM and line endings."""
+    lines = text.removeprefix(codecs.BOM_UTF8).rstrip().splitlines()
+    return hashlib.sha256(b"\n".join(lines)).hexdigest()
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -118,7 +131,7 @@ def imports(nodes: Iterable[ast.AST]) -> Iterator[str]:
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield node.module
-            if node.module.startswith("nanocore"):  # The name may be a submodule.
+            if node.module.startswith("nanocore"):  # The name may be a submodule, or be lazy.
                 yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 

@@ -12,7 +12,7 @@ import random
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import asdict
 from pathlib import Path
 from types import ModuleType
@@ -213,6 +213,17 @@ class Examiner:
             function(**{name: item.funcargs[name] for name in wanted if name in item.funcargs})
         finally:
             item.ihook.pytest_runtest_teardown(item=item, nextitem=None)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(
+        self, fixturedef: pytest.FixtureDef[object], request: Any
+    ) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        except BaseException as error:
+            # pytest notes only an Exception. Without the note, the fixture could not be used again.
+            fixturedef.cached_result = (None, fixturedef.cache_key(request), (error, None))
+            raise
 
     @pytest.fixture(name="answer")
     def _answer(self) -> ModuleType | None:

@@ -11,6 +11,7 @@ import importlib
 import json
 import os
 import pickle
+import pkgutil
 import re
 import signal
 import subprocess
@@ -71,7 +72,7 @@ def warm(exercise: Exercise) -> None:
     for name in names:
         if name.partition(".")[0] not in own:
             with contextlib.suppress(Exception):  # The child meets it again, and reports it.
-                importlib.import_module(name)
+                pkgutil.resolve_name(name)
 
 
 def _imports(file: Path) -> Iterator[str]:

@@ -188,6 +188,16 @@ def test_a_broken_check_leaves_the_others_their_say(tmp_path):
     assert result.first_failed.name == "test_b"
 
 
+def test_a_fixture_may_fail_the_answer_in_one_check_after_another(tmp_path):
+    checks = """
+        @pytest.fixture
+        def fussy(answer): require(answer.clamp(1, 0, 2) == 2, "Not 2.")
+        def test_a(fussy): pass
+        def test_b(fussy): pass
+    """
+    assert [c.failure.message for c in grade(tmp_path, RIGHT, checks).checks] == ["Not 2."] * 2
+
+
 @posix
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
 def test_a_kill_is_no_verdict(tmp_path, name):
