@@ -1,0 +1,48 @@
+"""The last release, taken from git. To hold a new one too, add its commit."""
+
+import io
+import os
+import subprocess
+import sys
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+RELEASES = ["216489b"]
+
+
+@dataclass(frozen=True)
+class Release:
+    workbook: Path  # All but the package, so that what runs here gets today's.
+    package: Path
+
+    def python(self, *arguments, cwd=None):
+        """Run Python with the released package."""
+        environment = os.environ | {"PYTHONPATH": str(self.package)}
+        environment.pop("NANOCORE_CONFIG", None)
+        done = subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=cwd or self.workbook,
+            env=environment,
+            capture_output=True,
+            encoding="utf-8",
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+
+@pytest.fixture(scope="session", params=RELEASES)
+def release(request, tmp_path_factory):
+    command = ["git", "archive", "--format=zip", request.param]
+    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"needs a clone with commit {request.param} in its history")
+    found = Release(tmp_path_factory.mktemp("workbook"), tmp_path_factory.mktemp("package"))
+    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(found.workbook)
+    (found.workbook / "nanocore").rename(found.package / "nanocore")
+    assert str(found.package) in found.python("-c", "import nanocore; print(nanocore.__file__)")
+    return found

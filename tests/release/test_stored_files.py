@@ -1,0 +1,94 @@
+"""What a release stored opens whole. The release itself writes each file here."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+from nanocore.workbook import lab
+from nanocore.workbook.course.learning.learner import reveal_hint
+from nanocore.workbook.course.workbook import Workbook
+
+CRASH = """
+import pathlib, sys
+from nanocore.messages import ToolCall
+from nanocore.workbook import lab
+
+calls = [ToolCall("c1", "quick", {"for": "café"}), ToolCall("c2", "slow", {})]
+scenario = lab.Scenario(
+    model=["Noted.", lab.Reply(tool_calls=calls)],
+    tools=[lab.ScriptedTool("quick", "Found."), lab.ScriptedTool("slow")],
+    steps=[lab.Send("First."), lab.Hold("tool:slow"), lab.Send("Second."), lab.Crash()],
+)
+lab.run(scenario, workspace=pathlib.Path(sys.argv[1]))
+"""
+
+
+def nanocore(*arguments, cwd):
+    command = [sys.executable, "-m", "nanocore", *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_session_goes_on_from_its_checkpoint(release, tmp_path):
+    release.python("-c", CRASH, tmp_path)
+    (session,) = tmp_path.glob("sessions/*.jsonl")
+    stored = session.read_bytes()
+    assert list(tmp_path.glob("checkpoints/*.jsonl"))
+    evidence = lab.run(
+        lab.Scenario(model=["Done."], steps=[lab.Send("Third.")]), workspace=tmp_path
+    )
+    sent = evidence.turns[0].requests[0].messages[1:]
+    assert [m.content[:6] for m in sent] == [
+        *("First.", "Noted.", "Second", "", "Found.", "Error:", "Third.")
+    ]
+    assert sent[3].tool_calls[0].arguments == {"for": "café"}
+    assert session.read_bytes().startswith(stored)
+    assert "Found." in nanocore("session", session, cwd=tmp_path)
+
+
+def test_a_log_is_read_entry_for_entry(release, tmp_path):
+    (tmp_path / "config.json").write_text("{}", encoding="utf-8")
+    options = ["--workspace", tmp_path, "--config", tmp_path / "config.json"]
+    release.python("-m", "nanocore", "agent", *options, "-m", "List the files.")
+    log = tmp_path / "logs" / "nanocore.jsonl"
+    written = [json.loads(line) for line in log.read_bytes().splitlines()]
+    read = [json.loads(line) for line in nanocore("log", log, "--json", cwd=tmp_path).splitlines()]
+    assert len(written) > 10 and read == written
+
+
+def test_a_scenario_runs_as_it_did(release):
+    command = ["trace", "docs/turn.json", "--json"]
+    then = json.loads(release.python("-m", "nanocore", *command))
+    assert json.loads(nanocore(*command, cwd=release.workbook)) == then
+
+
+def test_hints_go_on_from_those_seen(release):
+    release.python("-m", "nanocore", "hint", "02")
+    book = Workbook.find(release.workbook)
+    assert len(reveal_hint(book, book.exercise("02"))) == 2
+
+
+def test_a_graded_class_keeps_its_seed_its_runs_and_its_marks(release, tmp_path):
+    right = release.workbook / "solutions" / "01_tool_free_turn" / "tool_free_turn.py"
+    for student, source in (
+        ("ada", right.read_bytes()),
+        ("bo", b"LOCK_TAKEN_IN = 'process_direct'"),
+    ):
+        (tmp_path / "work" / student).mkdir(parents=True)
+        (tmp_path / "work" / student / right.name).write_bytes(source)
+    command = ["grade", tmp_path / "work", "--out", tmp_path / "out", "--only", "01"]
+
+    def stored():
+        results = json.loads((tmp_path / "out" / "results.json").read_bytes())
+        with closing(sqlite3.connect(tmp_path / "out" / "runs.sqlite")) as database:
+            runs = set(database.execute("SELECT key FROM runs"))
+        return results["seed"], {s["student"]: s["total"] for s in results["students"]}, runs
+
+    release.python("-m", "nanocore", *command)
+    seed, marks, runs = stored()
+    assert marks == {"ada": 13, "bo": 1}
+    nanocore(*command, cwd=release.workbook)
+    assert stored()[:2] == (seed, marks) and stored()[2] >= runs
