@@ -10,6 +10,7 @@ from nanocore.cli.setup import (
     DEFAULT_WORKSPACE,
     ConfigOption,
     LogsOption,
+    RecordOption,
     WorkspaceOption,
     open_agent,
 )
@@ -36,9 +37,10 @@ def agent_command(
     config: ConfigOption = None,
     logs: LogsOption = False,
     real: RealOption = False,
+    record: RecordOption = None,
 ) -> None:
     """Send the agent one message, or chat with it."""
-    with open_agent(workspace, config, logs, real=real) as (agent, event_loop):
+    with open_agent(workspace, config, logs, record, real=real) as (agent, event_loop):
         try:
             if message is None:
                 chat(lambda line: event_loop.run(take_turn(agent, line, session)))

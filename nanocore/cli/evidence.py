@@ -1,50 +1,111 @@
-"""`nanocore trace`: look at what a turn did."""
+"""`nanocore trace`: look at what a run did."""
 
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nanocore.atomic import write_whole
+from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 
+if TYPE_CHECKING:
+    from nanocore.workbook.lab import Evidence
+    from nanocore.workbook.record import Record
+
 app = typer.Typer()
+
+SourceArgument = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A scenario, a record, or the name of a recording.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print a scenario's evidence as JSON.")]
+HtmlOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as one page.")]
+RecordOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Save it as a record.")]
+ScenarioOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write a scenario that replays it.")
+]
 
 
 @app.command()
 def trace(
-    scenario_file: Annotated[
-        Path, typer.Argument(metavar="SCENARIO", help="A JSON file, or the name of a recording.")
-    ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the evidence as JSON.")] = False,
-    html: Annotated[Path | None, typer.Option(help="Write the evidence as one page.")] = None,
+    source: SourceArgument,
+    as_json: JsonOption = False,
+    html: HtmlOption = None,
+    record: RecordOption = None,
+    scenario: ScenarioOption = None,
 ) -> None:
-    """Run a scenario and show its evidence."""
+    """Run a scenario or read a record, and show the evidence."""
+    from nanocore.workbook import lab
+    from nanocore.workbook.lab.to_recording import to_recording
+    from nanocore.workbook.record.file import save
+
+    targets = [path.resolve() for path in (source, html, record, scenario) if path]
+    if len(set(targets)) < len(targets):
+        raise NanocoreError("One file is named twice, and would be written over.")
+    try:
+        seen = _read_or_run(source)
+        if as_json and not isinstance(seen, lab.Evidence):
+            raise lab.ScenarioError("--json is for a scenario. A record is JSON Lines as it is.")
+        if scenario:
+            _write_replay(seen.record, scenario)
+    except lab.ScenarioError as mistake:
+        raise lab.ScenarioError(f"{source}: {mistake}") from None
+    if record:
+        save(seen.record, record)
+        _tell(f"Wrote {record}")
+    if html:
+        title = seen.record.name or source.stem
+        write_whole(html, lab.draw.page(seen, title, seen.record.description))
+        _tell(f"Wrote {html}")
+    if as_json and isinstance(seen, lab.Evidence):
+        print(json.dumps(to_recording(seen), indent=2))
+    elif not html and not scenario:
+        _show(lab.draw.overview(seen))
+        if seen.record.time == "real":  # What the model was really sent is the point of these.
+            _show(lab.draw.requests(seen))
+
+
+def _read_or_run(source: Path) -> "Record | Evidence":
     from nanocore.workbook import lab
     from nanocore.workbook.lab.scenario_file import find_scenario, load_scenario
-    from nanocore.workbook.lab.to_recording import to_recording
+    from nanocore.workbook.record import Request
+    from nanocore.workbook.record.file import first_line, load
 
-    try:
-        scenario = load_scenario(find_scenario(scenario_file))
-        evidence = lab.run(scenario)
-        asked = sum(len(turn.requests) for turn in evidence.turns)
-        if not callable(scenario.model) and asked > len(scenario.model):
-            raise lab.ScenarioError(
-                f"model: there is no reply to request {len(scenario.model) + 1}"
-            )
-    except lab.ScenarioError as mistake:
-        raise lab.ScenarioError(f"{scenario_file}: {mistake}") from None
+    path = find_scenario(source)
+    match first_line(path):
+        case {"_type": "metadata" | "checkpoint"} | {"role": _}:
+            raise lab.ScenarioError("this is a session's file. Use `nanocore session` for it.")
+        case {"event": _, "fields": _}:
+            raise lab.ScenarioError("this is a log. Use `nanocore log` for it.")
+        case first if "steps" not in first and (first.get("_type") or path.suffix == ".jsonl"):
+            return load(path, lambda damage: _tell(f"nanocore: warning: {source}: {damage}"))
+    scenario = load_scenario(path)
+    evidence = lab.run(scenario)
+    if not callable(scenario.model) and len(evidence.record.of(Request)) > len(scenario.model):
+        raise lab.ScenarioError(f"model: there is no reply to request {len(scenario.model) + 1}")
     for loose_end in evidence.loose_ends:
-        print(printable(f"nanocore: warning: {scenario_file}: {loose_end}"), file=sys.stderr)
-    if html:
-        page = lab.draw.page(evidence, scenario.name or scenario_file.stem, scenario.description)
-        html.write_text(page, encoding="utf-8")
-        print(printable(f"Wrote {html}"), file=sys.stderr)
-    if as_json:
-        print(json.dumps(to_recording(evidence), indent=2))
-    elif not html:
-        _show(lab.draw.overview(evidence))
+        _tell(f"nanocore: warning: {source}: {loose_end}")
+    return evidence
+
+
+def _write_replay(record: "Record", target: Path) -> None:
+    from nanocore.workbook import lab
+    from nanocore.workbook.lab.replay.difference import first_difference
+    from nanocore.workbook.lab.replay.scenario import to_scenario
+    from nanocore.workbook.lab.scenario_file import parse_scenario
+
+    data = to_scenario(record)
+    difference = first_difference(record, lab.run(parse_scenario(data)).record)
+    text = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
+    write_whole(target, text.encode("utf-8", "backslashreplace"))
+    verdict = f"differs: {difference}" if difference else "makes the same requests as the record"
+    _tell(f"Wrote {target}. Its replay {verdict}.")
+
+
+def _tell(line: str) -> None:
+    print(printable(line), file=sys.stderr)
 
 
 def _show(view: object) -> None:

@@ -9,6 +9,7 @@ from nanocore.cli.setup import (
     DEFAULT_WORKSPACE,
     ConfigOption,
     LogsOption,
+    RecordOption,
     WorkspaceOption,
     open_agent,
 )
@@ -28,6 +29,7 @@ def gateway(
     logs: LogsOption = True,
     port: PortOption = 8765,
     token: TokenOption = None,
+    record: RecordOption = None,
 ) -> None:
     """Serve the agent on loopback, to a chat page and to WebSocket clients."""
     import asyncio
@@ -54,5 +56,5 @@ def gateway(
         with suppress(asyncio.CancelledError):
             await serving
 
-    with open_agent(workspace, config, logs) as (agent, event_loop):
+    with open_agent(workspace, config, logs, record) as (agent, event_loop):
         event_loop.run(serve(Channel(agent)))

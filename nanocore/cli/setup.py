@@ -30,11 +30,19 @@ ConfigOption = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="A config that names a provider.")
 ]
 LogsOption = Annotated[bool, typer.Option("--logs/--no-logs", help="Tell on stderr what happens.")]
+RecordOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Add all that happens to this record.")
+]
 
 
 @contextmanager
 def open_agent(
-    workspace: Path, config_file: Path | None, logs: bool, *, real: bool = False
+    workspace: Path,
+    config_file: Path | None,
+    logs: bool,
+    record: Path | None,
+    *,
+    real: bool = False,
 ) -> Iterator[tuple["AgentLoop", "Runner"]]:
     """Build the runtime and the event loop to run it on. The block's entries go to its log."""
     import asyncio
@@ -63,7 +71,15 @@ def open_agent(
         with_logger(logger),
         asyncio.Runner() as event_loop,
     ):
-        agent, servers = AgentLoop.from_config(config, workspace, logger=logger), AsyncExitStack()
+        if record:
+            from nanocore.workbook.lab.inside.real import RecordedLoop
+
+            agent: AgentLoop = RecordedLoop.from_config(
+                config, workspace, logger=logger, record=record
+            )
+        else:
+            agent = AgentLoop.from_config(config, workspace, logger=logger)
+        servers = AsyncExitStack()
         try:
             if config.mcp_servers:
                 event_loop.run(_add_mcp_tools(agent, config, servers))

@@ -1,5 +1,6 @@
 """`nanocore trace`."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -86,3 +87,33 @@ def test_a_mistake_in_a_scenario_is_one_line_with_its_place(nanocore, data, comp
 @pytest.mark.parametrize("command", ["trace", "session"])
 def test_a_missing_file_is_named(nanocore, command):
     assert "missing.json" in nanocore(command, "missing.json")[0]
+
+
+def test_a_saved_record_draws_as_its_scenario_did(nanocore):
+    _, drawn, _ = nanocore("trace", "crash_after_tools", "--record", "run.jsonl")
+    assert "CRASH" in drawn
+    assert nanocore("trace", "run.jsonl") == (0, drawn, "")
+
+
+def test_a_real_run_is_drawn_with_its_requests_and_becomes_a_scenario(nanocore):
+    for message in ("Reply with ONE only.", "Read missing.txt."):
+        assert nanocore("agent", "--workspace", "w", "--record", "r.jsonl", "-m", message)[0] == 0
+        gc.collect()  # A process that ends lets go of its record.
+    assert "as 0-1 of request 1" in nanocore("trace", "r.jsonl")[1]
+    assert "makes the same requests" in nanocore("trace", "r.jsonl", "--scenario", "s.json")[2]
+    turns = json.loads(nanocore("trace", "s.json", "--json")[1])["turns"]
+    assert turns[0]["returned"]["content"] == "ONE"
+    assert "missing.txt" in turns[1]["requests"][-1]["messages"][-1]["content"]
+
+
+def test_trace_names_the_right_command_or_the_nearest_name(nanocore):
+    nanocore("agent", "--workspace", "w", "-m", "Hello")
+    assert "`nanocore session`" in nanocore("trace", *Path("w/sessions").glob("*.jsonl"))[0]
+    assert "`nanocore log`" in nanocore("trace", "w/logs/nanocore.jsonl")[0]
+    assert "Did you mean crash_after_tools?" in nanocore("trace", "crash_after_tool")[0]
+
+
+@pytest.mark.parametrize("option", ["--html", "--record", "--scenario"])
+def test_trace_does_not_write_over_what_it_reads(nanocore, option):
+    assert "named twice" in nanocore("trace", write(HELLO), option, "./a.json")[0]
+    assert json.loads(Path("a.json").read_bytes()) == HELLO

@@ -21,6 +21,7 @@ from nanocore.workbook.lab.scenario import (
     Send,
     Slow,
     SwitchModel,
+    ToolRun,
 )
 from nanocore.workbook.lab.simulation import simulate
 
@@ -41,6 +42,7 @@ __all__ = [
     "Send",
     "Slow",
     "SwitchModel",
+    "ToolRun",
     "Turn",
     "draw",
     "run",

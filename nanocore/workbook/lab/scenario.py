@@ -1,9 +1,10 @@
 """A scenario: what the model will say, which tools exist, and what happens, step by step.
 
-Steps name *points*: `state:RUN` is the entry to that state, `tool:NAME` is inside that tool, and
-`model:N` is request N, counted from 1, sent but not yet answered.
+Steps name *points*: `state:RUN` is the entry to that state, `tool:NAME` is inside that tool,
+`tool:N` is inside the Nth run of any tool, and `model:N` is request N, sent but not yet answered.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
@@ -25,8 +26,19 @@ class ScenarioError(NanocoreError):
 
 
 @dataclass(frozen=True)
+class ToolRun:
+    """What a scripted tool does once, when it is given these arguments."""
+
+    arguments: Json
+    result: str = ""
+    error: str | None = None
+    raises: str = ""  # The name of the exception that carries `error`. By default, ToolError.
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
 class ScriptedTool:
-    """A tool that always gives the same `result`, or raises with the message `error`."""
+    """A tool that gives the same `result`, or raises with `error`, unless one of `runs` fits."""
 
     name: str
     result: str = ""
@@ -36,6 +48,8 @@ class ScriptedTool:
     concurrency_safe: bool = False
     seconds: float = 0.0
     goal: Literal["start", "complete"] | None = None  # Also acts as that real goal tool.
+    description: str = "A scripted tool."
+    runs: Sequence[ToolRun] = ()
 
 
 @dataclass(frozen=True)
@@ -116,6 +130,8 @@ class Scenario:
     max_tool_result_chars: int = Settings.max_tool_result_chars
     compact_after_tokens: int = Settings.compact_after_tokens
     tool_timeout_s: float | None = None  # Off, or every held tool would time out.
+    system_prompt: str = Settings.system_prompt
+    model_name: str = "model-a"
     name: str = ""
     description: str = ""
 
@@ -129,6 +145,7 @@ class Scenario:
     @property
     def settings(self) -> Settings:
         return Settings(
+            system_prompt=self.system_prompt,
             max_iterations=self.max_iterations,
             max_tool_result_chars=self.max_tool_result_chars,
             tool_timeout_s=self.tool_timeout_s,
@@ -149,7 +166,7 @@ def check_point(point: str, tool_names: Collection[str], place: str) -> None:
             return
         case ("tool", _, name) if name in tool_names:
             return
-        case ("model", _, number) if number.isascii() and number.isdigit() and number[0] != "0":
+        case ("model" | "tool", _, number) if re.fullmatch("[1-9][0-9]*", number):
             return
     known = [*(f"state:{name}" for name in STATES), *(f"tool:{name}" for name in tool_names)]
     raise ScenarioError(f"{place}: {point!r} is no point. Use {', '.join(known)} or model:N.")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,9 +15,10 @@ from nanocore.workbook.lab import scenario as lab
 from nanocore.workbook.lab.scenario import Scenario, ScenarioError
 
 MAX_BYTES = 20_000_000
+MAX_SECONDS = 3600
 RECORDINGS = Path(__file__).with_name("recordings")
 
-Seconds = Annotated[float, Field(ge=0, le=3600)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 Positive = Annotated[int, Field(ge=1)]
 
 
@@ -24,8 +26,18 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
+class _Run(_Strict):
+    arguments: Json = {}
+    result: str = ""
+    error: str | None = None
+    raises: str = Field("", pattern=r"^\w*$")
+    seconds: Seconds = 0
+
+
 class _Tool(_Strict):
     name: str
+    description: str = lab.ScriptedTool.description
+    runs: list[_Run] = []
     result: str | None = None
     raises: str | None = Field(None, alias="raise")
     parameters: Json = {"type": "object"}
@@ -36,8 +48,9 @@ class _Tool(_Strict):
     def build(self) -> lab.ScriptedTool | str:
         if self.model_fields_set == {"name"}:
             return self.name  # One of the runtime's own tools.
-        same = self.model_dump(include={"parameters", "concurrency_safe", "seconds", "goal"})
-        return lab.ScriptedTool(self.name, self.result or "", error=self.raises, **same)
+        same = self.model_dump(exclude={"result", "raises", "runs"})
+        runs = tuple(lab.ToolRun(**run.model_dump()) for run in self.runs)
+        return lab.ScriptedTool(result=self.result or "", error=self.raises, runs=runs, **same)
 
 
 class _Call(_Strict):
@@ -116,6 +129,8 @@ class _Settings(_Strict):
     max_tool_result_chars: Positive = Scenario.max_tool_result_chars
     compact_after_tokens: Positive = Scenario.compact_after_tokens
     tool_timeout_s: Seconds | None = None
+    system_prompt: str = Scenario.system_prompt
+    model_name: str = Scenario.model_name
 
 
 class _File(_Strict):
@@ -155,11 +170,16 @@ class _File(_Strict):
 
 def find_scenario(name: Path) -> Path:
     """The file itself, or failing that the recording of nanobot that has this name."""
-    recording = RECORDINGS / f"{name}.json"
-    return recording if not name.exists() and recording.exists() else name
+    for path in (name, RECORDINGS / f"{name}.json"):
+        if path.exists():
+            return path
+    known = [*(path.stem for path in RECORDINGS.iterdir()), *map(str, name.parent.glob("*.json*"))]
+    advice = "".join(f" Did you mean {near}?" for near in get_close_matches(str(name), known, n=1))
+    raise ScenarioError(f"there is no such file, and no recording of that name.{advice}")
 
 
-def load_scenario(path: Path) -> Scenario:
+def load_scenario(path: Path | str) -> Scenario:
+    path = Path(path)
     if path.stat().st_size > MAX_BYTES:
         raise ScenarioError(f"larger than the limit of {MAX_BYTES:,} bytes")
     try:

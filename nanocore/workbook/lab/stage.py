@@ -17,7 +17,7 @@ from nanocore.providers.base import (
 from nanocore.providers.fake import FakeProvider, Reply
 from nanocore.tools.base import Tool, ToolError
 from nanocore.workbook.lab.points import Points
-from nanocore.workbook.lab.scenario import Scenario, ScriptedTool
+from nanocore.workbook.lab.scenario import Scenario, ScriptedTool, ToolRun
 from nanocore.workbook.record import Failure, Recorder, Request, Response, ToolEnd, ToolStart
 
 
@@ -93,6 +93,7 @@ class WatchedTool(Tool):
         end = ToolEnd(number, name, outcome="cancelled")
         try:
             await self._points.reach(f"tool:{name}")
+            await self._points.reach(f"tool:{number}")
             try:
                 result = await self._tool.execute(**arguments)
             except Exception as failure:
@@ -109,20 +110,24 @@ class WatchedTool(Tool):
 class FixedTool(Tool):
     """A `ScriptedTool` as a real tool."""
 
-    description = "A scripted tool."
-
-    def __init__(self, script: ScriptedTool, goal_tool: Tool | None = None) -> None:
-        self.name, self.parameters = script.name, script.parameters
-        self.concurrency_safe = script.concurrency_safe
-        self._script, self._goal_tool = script, goal_tool
+    def __init__(self, script: ScriptedTool) -> None:
+        self.name, self.description = script.name, script.description
+        self.parameters, self.concurrency_safe = script.parameters, script.concurrency_safe
+        self.goal_tool: Tool | None = None
+        self._usual = ToolRun({}, script.result, script.error, "RuntimeError", script.seconds)
+        self._unused = list(script.runs)
 
     async def execute(self, /, **arguments: Any) -> str:
-        if self._script.seconds:
-            await asyncio.sleep(self._script.seconds)
-        if self._goal_tool:
-            known = self._goal_tool.parameters["properties"]
+        run = next((run for run in self._unused if run.arguments == arguments), self._usual)
+        if run is not self._usual:
+            self._unused.remove(run)
+        if run.seconds:
+            await asyncio.sleep(run.seconds)
+        if self.goal_tool:
+            known = self.goal_tool.parameters["properties"]
             with suppress(ToolError):  # The result is the script's, even if the goal stays put.
-                await self._goal_tool.execute(**{k: v for k, v in arguments.items() if k in known})
-        if self._script.error is not None:
-            raise RuntimeError(self._script.error)
-        return self._script.result
+                await self.goal_tool.execute(**{k: v for k, v in arguments.items() if k in known})
+        if run.error is None:
+            return run.result
+        known_kinds = {"": ToolError, "RuntimeError": RuntimeError}
+        raise (known_kinds.get(run.raises) or type(run.raises, (Exception,), {}))(run.error)

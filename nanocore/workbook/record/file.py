@@ -1,6 +1,10 @@
 """A record as JSON Lines: a header, and then a line for each moment, so a crash costs one line."""
 
+import hashlib
+import os
 import re
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -8,14 +12,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
+from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from nanocore.atomic import write_whole
 from nanocore.errors import NanocoreError
 from nanocore.jsonl import WIDE_TEXT, append_lines, dump_line, load_line
 from nanocore.messages import Json, Message, from_dict
+from nanocore.security.terminal import printable
 from nanocore.workbook.record.disk import Disk
-from nanocore.workbook.record.moments import Crashed, Files, Moment, Request, Response
+from nanocore.workbook.record.moments import Crashed, Files, Moment, Request, Response, StateStart
 from nanocore.workbook.record.record import Record
 from nanocore.workbook.record.recorder import Recorder
 from nanocore.workbook.record.repeats import MAX_ITEMS, Restorer, Shortener
@@ -53,20 +59,47 @@ def load(path: Path | str, on_damage: OnDamage = lambda _: None) -> Record:
     return _Reader().read(Path(path), on_damage)
 
 
-def record_to(path: Path, name: str = "", kind: type[R] = Recorder) -> R:  # type: ignore[assignment]
+def record_to(
+    path: Path,
+    name: str = "",
+    settings: Json | None = None,
+    kind: type[R] = Recorder,  # type: ignore[assignment]
+) -> R:
     """A recorder on real time that writes each moment at once, after what the file already has."""
-    reader = _Reader()
+    reader, lock = _Reader(), _sole_writer(path)
     if path.exists() and path.stat().st_size:
         so_far = reader.read(path, lambda _: None)
+        if so_far.time != "real":
+            raise RecordError(f"{path} is the record of another kind of run. Choose another name.")
     else:
-        so_far = Record(time="real", name=name)
+        so_far = Record(time="real", name=name, settings=settings or {})
+        path.touch(mode=0o600)  # It holds whole conversations.
         path.write_bytes(_header(so_far))
     shortener = Shortener(max(reader.restorer.lists, default=0))
 
     def write(moment: Moment) -> None:
-        append_lines(path, _encode(moment, shortener))
+        if lock.is_locked:
+            try:
+                append_lines(path, _encode(moment, shortener))
+            except OSError as error:  # A full disk must not fail the turn that is being watched.
+                lock.release()
+                print(printable(f"nanocore: {path} ends here: {error.strerror}"), file=sys.stderr)
 
-    return kind(time.perf_counter, so_far, write)
+    recorder = kind(time.perf_counter, so_far, write)
+    if any(turn.of(StateStart) and turn.outcome == "running" for turn in so_far.turns.values()):
+        recorder.add(Crashed())
+    return recorder
+
+
+def _sole_writer(path: Path) -> BaseFileLock:
+    """Two writers would give the same numbers to different things."""
+    digest = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:20]
+    lock = FileLock(Path(tempfile.gettempdir(), f"nanocore-{digest}.lock"), thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise RecordError(f"Something else is recording to {path}. Choose another name.") from None
+    return lock
 
 
 def is_record(path: Path) -> bool:
@@ -84,7 +117,7 @@ def first_line(path: Path) -> Json:
 
 
 def _header(record: Record) -> bytes:
-    about = {"time": record.time, "name": record.name, "description": record.description}
+    about = {name: value for name, value in vars(record).items() if name != "moments"}
     return dump_line({"_type": "record", "version": VERSION, **about})
 
 

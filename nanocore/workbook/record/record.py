@@ -1,9 +1,10 @@
 """A run, as its moments in order."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, TypeVar
 
+from nanocore.messages import Json
 from nanocore.workbook.record.disk import Disk
 from nanocore.workbook.record.moments import Crashed, Files, Moment, Outcome, Sent, StateEnd
 
@@ -17,6 +18,7 @@ class Record:
     time: Time = "simulated"
     name: str = ""
     description: str = ""
+    settings: Json = field(default_factory=dict)  # The agent's limits, if the driver knows them.
 
     def __repr__(self) -> str:
         return f"<Record of {len(self.moments)} moment(s)>"

@@ -27,7 +27,9 @@ class Observer(Witness):
     """Outlives crashes."""
 
     def __init__(self, scenario: Scenario, clock: SimulatedClock, logger: Logger) -> None:
-        about = Record(name=scenario.name, description=scenario.description)
+        about = Record(
+            (), "simulated", scenario.name, scenario.description, vars(scenario.settings)
+        )
         super().__init__(clock.monotonic, about, self._keep)
         self.turns: list[Turn] = []
         self.outside = Outside()
@@ -152,7 +154,11 @@ def _add_to(turn: Turn, moment: Moment) -> None:
 def _snapshot(turn: Turn) -> dict[str, Any]:
     values = {name: v.copy() if isinstance(v, list) else v for name, v in vars(turn.ctx).items()}
     if session := copy.copy(turn.ctx.session):
-        session.records, session.history = list(session.records), list(session.history)
+        # Most states store nothing, and a long session is too much to copy for each of them.
+        before = next((s["session"] for s in reversed(turn.snapshots.values())), None)
+        same = before and before.records == session.records
+        session.records = before.records if before and same else list(session.records)
+        session.history = list(session.history)
     return values | {"session": session}
 
 

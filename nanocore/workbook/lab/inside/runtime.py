@@ -49,6 +49,7 @@ class RuntimeDriver:
         self._clock = SimulatedClock()
         self.observer = Observer(scenario, self._clock, parts.get("logger", discard))
         self.stage = Stage(scenario, self.observer, parts.get("provider"))
+        self._fixed: dict[int, FixedTool] = {}  # Their scripts go on after a crash.
 
     def start(self) -> None:
         self._calls, self._tasks = CallRecorder(), list[asyncio.Task[None]]()
@@ -56,6 +57,8 @@ class RuntimeDriver:
         for tool in self._build_tools():
             self.agent.tools.register(self.stage.watch(tool))
         self.observer.attach(self.agent)
+        if self._scenario.model_name != Scenario.model_name:  # Or an `agent` part's own stands.
+            self.agent.model = self._scenario.model_name
         self.loop = SimulatedLoop(self._clock)
         self._spawn(self.agent.run())
         if "setup" in self._parts:
@@ -145,7 +148,9 @@ class RuntimeDriver:
         tools: list[Tool] = []
         for index, tool in enumerate(self._scenario.tools):
             if isinstance(tool, ScriptedTool):
-                tools.append(FixedTool(tool, for_goal.get(tool.goal or "")))
+                fixed = self._fixed.setdefault(index, FixedTool(tool))
+                fixed.goal_tool = for_goal.get(tool.goal or "")
+                tools.append(fixed)
             elif tool in own:
                 tools.append(own[tool])
             else:

@@ -46,7 +46,11 @@ def describe(moment: Moment) -> tuple[Lane, str, Edge] | None:
         case kinds.StateEnd(error=error, last=last):
             return "states", f"✗ {error}" if error else "DONE" * last, "end"
         case kinds.Request(number, _, messages):
-            return "model", f"request {number}: {len(messages)} messages", "begin"
+            return (
+                "model",
+                f"request {number}: {len(messages)} message{'s' * (len(messages) != 1)}",
+                "begin",
+            )
         case kinds.Response(_, reply):
             return "model", _answer(reply), "end"
         case kinds.Failure(_, None):

@@ -45,11 +45,11 @@ def timeline(
     turns = turn is None and max((mark.turn for mark in every), default=0) > 1
     rows, last_time = [], None
     for first, cells in _rows(chosen, shown, numbers, wrong):
-        time = "" if first.seconds == last_time else f"{first.seconds * 1000:.0f}"
+        time = "" if _ms(first) == last_time else _ms(first)
         whose = f"{first.turn} in {first.parent}" if first.parent and first.turn else first.turn
         rows.append([Cell(time, faint=True)] * timed + [Cell(str(whose or ""), faint=True)] * turns)
         rows[-1] += cells
-        last_time = first.seconds
+        last_time = _ms(first)
     title += "" if turn is None else f" of turn {turn}"
     title += f" ({record.time} time)" if timed else " (order only)"
     return Table(title, ["ms"] * timed + ["turn"] * turns + list(shown), rows)
@@ -74,7 +74,7 @@ def _rows(
             going_on.clear()
         if mark.text and mark.lane in lanes:
             index = lanes.index(mark.lane)
-            same_row = first and (first.seconds, first.turn) == (mark.seconds, mark.turn)
+            same_row = first and (_ms(first), first.turn) == (_ms(mark), mark.turn)
             if not (same_row and index > column):
                 if first:
                     yield first, cells
@@ -86,6 +86,10 @@ def _rows(
         going_on[mark.lane] += (mark.edge == "begin") - (mark.edge == "end")
     if first:
         yield first, cells
+
+
+def _ms(mark: Mark) -> str:
+    return f"{mark.seconds * 1000:.0f}"
 
 
 def _cell(mark: Mark, numbered: bool, is_wrong: bool) -> Cell:

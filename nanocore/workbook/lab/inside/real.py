@@ -1,0 +1,36 @@
+"""A real runtime that records itself, for `--record`."""
+
+from pathlib import Path
+from typing import Any
+
+from nanocore.agent.loop import AgentLoop
+from nanocore.log import Logger, TeeLogger
+from nanocore.providers.base import LLMProvider
+from nanocore.tools.base import Tool
+from nanocore.tools.registry import ToolRegistry
+from nanocore.workbook.lab.inside.witness import Witness
+from nanocore.workbook.lab.scenario import Scenario
+from nanocore.workbook.lab.stage import Stage
+from nanocore.workbook.record.file import record_to
+
+
+class RecordedLoop(AgentLoop):
+    def __init__(
+        self, provider: LLMProvider, workspace: Path, *, record: Path, logger: Logger, **parts: Any
+    ) -> None:
+        witness = record_to(record, settings=vars(parts["settings"]), kind=Witness)
+        stage, both = Stage(Scenario(steps=[]), witness, provider), TeeLogger(logger, witness)
+        super().__init__(
+            stage.model, workspace, probes=[witness], bus=witness.bus(), logger=both, **parts
+        )
+        self.tools = _WatchedTools(self.tools, stage)
+        witness.attach(self)
+
+
+class _WatchedTools(ToolRegistry):
+    def __init__(self, so_far: ToolRegistry, stage: Stage) -> None:
+        super().__init__(stage.watch(tool) for tool in map(so_far.get, so_far.names) if tool)
+        self._stage = stage
+
+    def register(self, tool: Tool) -> None:
+        super().register(self._stage.watch(tool))
