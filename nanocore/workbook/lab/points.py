@@ -9,6 +9,7 @@ SCRIPTED_FAILURE = "scripted failure"
 class Points:
     def __init__(self) -> None:
         self.held: dict[str, asyncio.Event] = {}
+        self.waiting: set[str] = set()  # The held points that something has reached.
         self.slow: dict[str, float] = {}
         self.failing: set[str] = set()
         self.pause_at: str | None = None
@@ -21,7 +22,9 @@ class Points:
             asyncio.get_running_loop().stop()
             await self.paused.wait()
         if point in self.held:
+            self.waiting.add(point)
             await self.held[point].wait()
+            self.waiting.discard(point)
         if point in self.slow:
             await asyncio.sleep(self.slow[point])
         if point in self.failing:
@@ -36,3 +39,4 @@ class Points:
     def forget(self) -> None:
         """After a crash nothing is held, and whatever was waiting never goes on."""
         self.held, self.slow, self.failing, self.paused_in = {}, {}, set(), Context()
+        self.waiting = set()

@@ -166,6 +166,8 @@ def check_point(point: str, tool_names: Collection[str], place: str) -> None:
             return
         case ("tool", _, name) if name in tool_names:
             return
+        case ("topic", _, name) if name:  # The model function names these. See WatchedModel.
+            return
         case ("model" | "tool", _, number) if re.fullmatch("[1-9][0-9]*", number):
             return
     known = [*(f"state:{name}" for name in STATES), *(f"tool:{name}" for name in tool_names)]

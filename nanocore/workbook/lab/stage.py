@@ -1,7 +1,7 @@
 """An agent's two sides, its model and its tools. Whoever plays both can see it and hold it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -30,7 +30,8 @@ class Stage:
         self.recorder, self.points = recorder, Points()
         script = scenario.model
         source = provider or (FakeProvider(script) if callable(script) else script)
-        self.model = WatchedModel(source, recorder, self.points)
+        topic_of = getattr(script, "topic_of", None)
+        self.model = WatchedModel(source, recorder, self.points, topic_of)
         scripted = (tool for tool in scenario.tools if isinstance(tool, ScriptedTool))
         self.tools = {tool.name: self.watch(FixedTool(tool)) for tool in scripted}
 
@@ -39,11 +40,20 @@ class Stage:
 
 
 class WatchedModel:
-    """A provider that records each request and its outcome, with the point `model:N` between."""
+    """A provider that records each request and its outcome, with the point `model:N` between.
+
+    An agent that makes requests of its own moves every N. So a model function may have a method
+    `topic_of(request)`, and the request then passes the point `topic:NAME` as well.
+    """
 
     def __init__(
-        self, source: LLMProvider | Sequence[Reply | str], recorder: Recorder, points: Points
+        self,
+        source: LLMProvider | Sequence[Reply | str],
+        recorder: Recorder,
+        points: Points,
+        topic_of: Callable[[LLMRequest], str] | None = None,
     ) -> None:
+        self._topic_of = topic_of
         self._source, self._recorder, self._points = source, recorder, points
 
     async def chat(
@@ -61,6 +71,8 @@ class WatchedModel:
         add(Request(number, request.model, request.messages, request.tools, stream, body or {}))
         try:
             await self._points.reach(f"model:{number}")
+            if self._topic_of:
+                await self._points.reach(f"topic:{self._topic_of(request)}")
             reply = await self._provider(number).chat(request, pass_on if stream else None)
         except ProviderError as e:
             add(Failure(number, str(e), e.status, e.code, e.retry_after, "".join(shown)))
@@ -70,6 +82,12 @@ class WatchedModel:
             raise
         add(Response(number, reply))
         return reply
+
+    def refuse(self, body: Json, error: ProviderError) -> None:
+        """Record a request that could not be read as one."""
+        number = self._recorder.count("request")
+        self._recorder.add(Request(number, "", (), body=body))
+        self._recorder.add(Failure(number, str(error), error.status, error.code))
 
     def _provider(self, number: int) -> LLMProvider:
         if not isinstance(self._source, Sequence):

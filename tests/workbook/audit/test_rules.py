@@ -1,0 +1,42 @@
+"""The rules, on nanocore's own runtime in the lab."""
+
+import subprocess
+import sys
+
+import pytest
+
+from nanocore.security.secrets import keep_secret
+from nanocore.workbook import lab
+from nanocore.workbook.audit.rules import RULES, Verdict
+from nanocore.workbook.record import Request
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_nanocore_holds_each_rule_in_the_lab(rule):
+    case = RULES[rule].case("lab")
+    keep_secret(case.key)  # As reading a config does.
+    assert case.judge(lab.run(case.scenario)) == Verdict("holds")
+
+
+def test_a_broken_rule_names_its_first_wrong_moment():
+    case = RULES["history"].case(1)
+    evidence = lab.run(case.scenario, window=lambda messages: [])
+    verdict = case.judge(evidence)
+    assert verdict.reason == "The second message went without the first question."
+    assert evidence.record.moments[verdict.moment - 1] is evidence.record.of(Request)[1]
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_seed_decides_the_wording(rule):
+    one, same, other = (RULES[rule].case(seed) for seed in (1, 1, 2))
+    assert (one.scenario.steps, one.key) == (same.scenario.steps, same.key)
+    assert one.scenario.steps != other.scenario.steps
+    assert one.key != other.key
+
+
+def test_the_rules_and_formats_need_no_server_library():
+    code = (
+        "import sys, nanocore.workbook.audit.rules, nanocore.workbook.audit.formats.chat;"
+        "sys.exit(bool({'mcp', 'starlette', 'uvicorn'} & sys.modules.keys()))"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
