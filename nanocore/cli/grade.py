@@ -1,21 +1,23 @@
 """The instructor's commands."""
 
-import contextlib
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
-    from nanocore.workbook.grading.reports.writing import Row
+    from nanocore.workbook.grading.grader import Grader
+    from nanocore.workbook.grading.reports.class_page import Outcome
 
 app = typer.Typer()
 
-SHOWN = 10  # Lines of one kind. The class page has them all.
+SHOWN = 20  # Lines of one kind. The class page has them all.
 
 Only = Annotated[str | None, typer.Option(metavar="01,02", help="Grade only these exercises.")]
 Seed = Annotated[int | None, typer.Option(help="Draws the situations. By default, a secret one.")]
@@ -25,71 +27,112 @@ Points = Annotated[
 Hidden = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Your own checks, in NN_name.py files.")
 ]
+Reveal = Annotated[
+    bool | None, typer.Option("--reveal/--no-reveal", help="Show students the hidden checks.")
+]
 
 
 @app.command()
 def grade(
     submissions: Annotated[
-        Path, typer.Argument(help="A folder or zip for each student, or an LMS's download.")
-    ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the results.")] = Path("grades"),
+        Path | None,
+        typer.Argument(
+            help="A folder or zip for each student, or an LMS's download. They join those who "
+            "were graded before. Without it, only those are graded again."
+        ),
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="One assignment's options and results.")
+    ] = Path("grades"),
     only: Only = None,
     seed: Seed = None,
     points: Points = None,
     hidden: Hidden = None,
+    reveal: Reveal = None,
+    void: Annotated[
+        list[str] | None, typer.Option(metavar="01:CHECK", help="A check that counts for nobody.")
+    ] = None,
+    written: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=POINTS", help="An answer to mark by hand.")
+    ] = None,
+    adjust: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="CSV: student, exercise, points, comment.")
+    ] = None,
     gradebook: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A Canvas or Moodle export to fill in.")
     ] = None,
     column: Annotated[str | None, typer.Option(help="The gradebook's column to fill.")] = None,
+    match: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STUDENT=ID+ID", help="The gradebook's rows for a submission."),
+    ] = None,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="STUDENT", help="A submission to leave out.")
+    ] = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="Cores to use. By default, all.")] = None,
     dask: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Grade on this Dask cluster.")
     ] = None,
 ) -> None:
-    """Grade a class. Run it again to resume, or to grade what has changed."""
+    """Grade a class. Run it again to resume or to regrade: --out keeps the options."""
     from rich.console import Console
     from rich.progress import track
 
     from nanocore.workbook.course.workbook import Workbook
-    from nanocore.workbook.grading.intake.students import find_students
-    from nanocore.workbook.grading.lms.gradebook import Gradebook
-    from nanocore.workbook.grading.marking.assignment import Assignment
-    from nanocore.workbook.grading.marking.batch import Batch, dask_workers, local_workers
-    from nanocore.workbook.grading.marking.store import Store
-    from nanocore.workbook.grading.reports import writing as reports
-    from nanocore.workbook.grading.sandbox.confinement import keep_private
+    from nanocore.workbook.grading.grader import Grader
+    from nanocore.workbook.grading.options import Options
+    from nanocore.workbook.grading.sandbox.pools import dask_workers, local_workers
 
-    book = Workbook.find()
-    keep_private(book.root, submissions, out, hidden, gradebook)
-    assignment = Assignment.load(book, only, points, hidden)
-    export = Gradebook(gradebook, column) if gradebook else None
-    with (
-        find_students(submissions, book, out) as students,
-        dask_workers(dask) if dask else local_workers(jobs) as workers,
-    ):
+    given = {
+        "only": only and only.replace(",", " ").split(),
+        "seed": seed,
+        "points": points,
+        "hidden": hidden,
+        "reveal": reveal,
+        "void": void,
+        "written": written and dict(map(_written, written)),
+        "adjust": adjust,
+        "gradebook": gradebook,
+        "column": column,
+        "match": match and dict(map(_match, match)),
+        "drop": drop,
+    }
+    options = {name: value for name, value in given.items() if value not in (None, "")}
+    grader = Grader(Workbook.find(), submissions, out, Options.of(options, "The option"))
+    with dask_workers(dask) if dask else local_workers(jobs) as workers:
         _warn(workers.gaps)
-        out.mkdir(parents=True, exist_ok=True)
-        with contextlib.closing(Store(out / "runs.sqlite")) as store:
-            batch = Batch(assignment, store.seed(seed), store, workers)
-            console = Console(stderr=True)
-            quiet = not console.is_terminal
-            bar = track(students, "Grading", console=console, transient=True, disable=quiet)
-            try:
-                batch.run(bar)
-            except KeyboardInterrupt:
-                console.print("Stopping. Run the same command again to resume.")
-                raise
-            summary = reports.write_grades(batch, out)
-    upload = out / "upload.csv"
-    notes = export.fill(summary.rows, assignment.worth, upload) if export else []
-    if upload.exists() and not export:
-        notes.append(f"{upload} has the marks of an earlier run. Add --gradebook to renew it.")
-    reports.write_class_page(batch, summary, notes, out)
-    _summarise(summary.rows, notes)
-    _say(f"The seed is {batch.seed}. Runs of the checks that were needed: {batch.runs}.")
+        console = Console(stderr=True)
+        quiet = not console.is_terminal
+        try:
+            outcome = grader.run(
+                workers,
+                lambda each: track(each, "Grading", console=console, transient=True, disable=quiet),
+            )
+        except KeyboardInterrupt:
+            console.print("Stopping. Run the same command again to resume.")
+            raise
+    _summarise(grader, outcome)
+    _say(f"The seed is {outcome.about.seed}. Runs of the checks that were needed: {outcome.runs}.")
     _say(f"Open {out / 'index.html'}. The marks are in {out / 'grades.csv'}.")
-    if export:
-        _say(f"The gradebook to upload is {upload}.")
+    if grader.has_gradebook:
+        _say(f"The gradebook to upload is {out / 'upload.csv'}.")
+    if (out / "feedback.zip").exists():
+        _say(f"The feedback to upload is {out / 'feedback.zip'}.")
+
+
+def _written(text: str) -> tuple[str, float]:
+    name, _, points = text.partition("=")
+    try:
+        return name.strip(), float(points)
+    except ValueError:
+        raise NanocoreError(f"--written needs a name and points, as in essay=10: {text}") from None
+
+
+def _match(text: str) -> tuple[str, list[str]]:
+    student, _, rows = text.rpartition("=")
+    if not student:
+        raise NanocoreError(f"--match needs a student and ids, as in redteam=101+102: {text}")
+    return student.strip(), [row.strip() for row in rows.split("+")]
 
 
 def _say(text: str) -> None:
@@ -103,14 +146,24 @@ def _warn(gaps: list[str]) -> None:
         typer.confirm("Grade anyway?", abort=True, err=True)
 
 
-def _summarise(rows: "list[Row]", notes: list[str]) -> None:
+def _summarise(grader: "Grader", outcome: "Outcome") -> None:
+    rows = outcome.summary.rows
     counts = Counter(row.status for row in rows).most_common()
     _say(f"Students: {len(rows)} ({', '.join(f'{count} {status}' for status, count in counts)}).")
-    concerns = [f"{row.label} ({row.status}): {row.concerns[0]}" for row in rows if row.concerns]
-    for title, lines in (("Needs a look:", concerns), ("Gradebook:", notes)):
-        more = [f"... and {len(lines) - SHOWN} more"] if lines[SHOWN:] else []
-        if lines:
-            _say("\n  ".join([title, *lines[:SHOWN], *more]))
+    if grader.kept:
+        _say(f"Options kept from before: {', '.join(grader.kept)}.")
+    _list("Notes:", outcome.notes)
+    changes = outcome.changes.items()
+    _list("Marks that changed:", [f"{s.label}: {', '.join(map(str, own))}" for s, own in changes])
+    flagged = (row for row in rows if row.concerns)
+    _list("Needs a look:", [f"{r.student.label} ({r.status}): {r.concerns[0]}" for r in flagged])
+    _list("Before you upload:", outcome.upload_notes)
+
+
+def _list(title: str, lines: Sequence[str]) -> None:
+    more = [f"... and {len(lines) - SHOWN} more, on the class page"] if lines[SHOWN:] else []
+    if lines:
+        _say("\n  ".join([title, *lines[:SHOWN], *more]))
 
 
 @app.command()
@@ -120,6 +173,7 @@ def gradescope(
     seed: Seed = None,
     points: Points = None,
     hidden: Hidden = None,
+    reveal: Reveal = None,
 ) -> None:
     """Build an autograder to upload to Gradescope."""
     from nanocore.workbook.course.workbook import Workbook
@@ -133,5 +187,5 @@ def gradescope(
     keep_private(book.root, file, hidden)
     assignment = Assignment.load(book, only, points, hidden)
     seed = new_seed() if seed is None else seed
-    build(assignment, seed, file)
+    build(assignment, seed, file, bool(reveal))
     _say(f"Wrote {file}, worth {figure(assignment.worth)} points, with the seed {seed}.")

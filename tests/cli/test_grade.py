@@ -44,7 +44,9 @@ def test_from_handing_in_to_the_gradebook(tmp_path):
     first = results()
     assert "needed: 0." in nanocore(line).stdout
     assert results() == first
-    assert "upload.csv has the marks of an earlier run" in nanocore("grade class --only 02").stdout
+    said = nanocore("grade class --only 02").stdout
+    assert "kept from before: seed, points, hidden, gradebook." in said
+    assert "ada (1): 01 from 10 to no mark, 02 from no mark to 0, total from 10 to 0" in said
 
 
 def test_an_interruption_says_how_to_go_on(tmp_path, monkeypatch):
@@ -66,6 +68,7 @@ def test_an_interruption_says_how_to_go_on(tmp_path, monkeypatch):
         "grade class --out {}",
         "grade class --hidden {}",
         "grade class --gradebook {}",
+        "grade class --adjust {}",
         "gradescope --hidden {}",
         "gradescope {}/autograder.zip",
     ],
@@ -89,6 +92,12 @@ def test_a_machine_that_cannot_contain_answers_says_so(tmp_path, monkeypatch):
         ("class --only 01,09", "no exercise '09'"),
         ("class --hidden class", "no hidden checks"),
         ("class --hidden typo", "named after an exercise"),
+        ("", "Name the submissions"),
+        ("class --void 01", "an exercise and a check"),
+        ("class --written essay", "a name and points"),
+        ("class --written essay=-1", "greater than or equal to 0"),
+        ("class --written ../essay=1", "needs a name"),
+        ("class --adjust class/ada/one.py", "student, exercise, points, comment"),
         ("class --out class", "a folder of its own"),
         ("class --gradebook class/ada/one.py", "neither a Canvas"),
     ],

@@ -1,16 +1,15 @@
 """Writes submissions, and grades them against toy exercises."""
 
-import contextlib
+import csv
 import io
 import zipfile
 from dataclasses import replace
 
 from nanocore.workbook.course.checking.job import Limits
-from nanocore.workbook.grading.intake.students import find_students
-from nanocore.workbook.grading.marking.assignment import Assignment
-from nanocore.workbook.grading.marking.batch import Batch, local_workers
-from nanocore.workbook.grading.marking.store import Store
-from nanocore.workbook.grading.reports.writing import write_class_page, write_grades
+from nanocore.workbook.grading.grader import Grader
+from nanocore.workbook.grading.options import Options
+from nanocore.workbook.grading.reports.writing import read_results
+from nanocore.workbook.grading.sandbox.pools import local_workers
 from tests.workbook.course.toy import HEADER, write_workbook
 
 ONE, TWO = "exercises/01_one/one.py", "exercises/02_two/two.py"
@@ -53,18 +52,24 @@ class Classroom:
         """Add these files to the submissions, and return the grades by student."""
         if files:
             write(self.source, files)
-        self.out.mkdir(exist_ok=True)
-        assignment = replace(Assignment.load(self.book, **options), limits=limits)
-        with (
-            find_students(self.source, self.book, self.out) as students,
-            workers or local_workers(2) as pool,
-            contextlib.closing(Store(self.out / "runs.sqlite")) as store,
-        ):
-            self.batch = Batch(assignment, store.seed(seed), store, pool)
-            self.batch.run(students)
-            self.summary = write_grades(self.batch, self.out)
-            write_class_page(self.batch, self.summary, [], self.out)
-            return {grade.student: grade for grade in self.batch.grades()}
+        given = Options(**options | ({"seed": seed} if seed else {}))
+        grader = Grader(self.book, self.source, self.out, given)
+        grader.assignment = replace(grader.assignment, limits=limits)
+        with workers or local_workers(2) as pool:
+            self.outcome = grader.run(pool)
+        return {
+            grade.student.name: grade for grade, _ in read_results(self.out / "results.json")[1]
+        }
+
+    def changes(self):
+        return {who.name: [*map(str, own)] for who, own in self.outcome.changes.items()}
+
+    def sheet(self, name, text):
+        return write(self.root, {name: text}) / name
+
+    def table(self, name):
+        with (self.out / name).open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
 
     def hide(self, checks=HIDDEN):
         return write(self.root / "hidden", {"01_one.py": checks})

@@ -10,7 +10,7 @@ import pytest
 
 from nanocore.workbook.course.authoring.handout import original
 from nanocore.workbook.course.workbook import Workbook
-from nanocore.workbook.grading.marking.batch import dask_workers
+from nanocore.workbook.grading.sandbox.pools import dask_workers
 from tests.workbook.grading.classroom import QUICK, Classroom
 from tests.workbook.grading.mixed_class import SEED, write_class
 
@@ -38,7 +38,7 @@ def test_a_mixed_class_gets_exactly_the_expected_marks_here_and_on_dask(tmp_path
         address = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
         with distributed.LocalCluster(**shape, **address) as cluster:
             again = room.grade(workers=dask_workers(cluster.scheduler_address), **options)
-        assert room.batch.runs
+        assert room.outcome.runs
         assert marks(again) == marks(grades)
 
 
@@ -46,5 +46,5 @@ def test_every_solution_gets_full_marks_when_confined(tmp_path):
     book = Workbook.find(original())
     files = {f"ada/{e.relative_file}": book.solution(e).read_bytes() for e in book.exercises}
     grade = Classroom(tmp_path, book).grade(files, seed=424242)["ada"]
-    assert grade.reasons == []
+    assert all("It matches solutions/" in reason for reason in grade.reasons)
     assert {mark.status for mark in grade.marks} == {"passed"}

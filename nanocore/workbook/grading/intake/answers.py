@@ -1,18 +1,34 @@
-"""Picks a student's answer to each exercise out of whatever they handed in."""
+"""Picks the files that an assignment asks for out of whatever a student handed in."""
 
+import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from nanocore.workbook.course.exercise import MAX_SOURCE_BYTES, Exercise
-from nanocore.workbook.course.workbook import Workbook
-from nanocore.workbook.grading.intake.files import File, Refused, unpacked
+from nanocore.workbook.grading.intake.files import COPY, EMPTY, File, Refused, unpacked
 
 MAX_VERSIONS = 20  # Of one answer.
 
-# What browsers, file managers, Jupyter and Canvas add to the name of a second copy.
-_NAME = re.compile(r"(\w+)(?:[ -]+(?:\d+|copy\d*)| ?\(\d+\))*\.py(?:\.txt)?")
+_NAME = re.compile(rf"(\w+){COPY}(\.[a-z]+)(?:\.txt)?")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A file to look for."""
+
+    key: str
+    stems: tuple[str, ...]
+    suffixes: tuple[str, ...]
+    home: str  # The name of the folder that it belongs in.
+    is_untouched: Callable[[bytes], bool] = lambda source: not source.strip()
+    max_bytes: int = MAX_SOURCE_BYTES  # One more is kept, to show that it is too large.
+
+    @classmethod
+    def answer_to(cls, exercise: Exercise) -> "Wanted":
+        stems = (exercise.file.stem.lower(), exercise.id.lower())
+        return cls(exercise.id, stems, (".py",), exercise.file.parent.name, exercise.is_untouched)
 
 
 @dataclass(frozen=True)
@@ -23,67 +39,118 @@ class Chosen:
     passed_over: tuple[str, ...] = ()  # Different files that are less likely.
 
 
-def find_answers(files: Iterable[File], book: Workbook) -> dict[Exercise, Chosen]:
-    """Raises `Refused` if the files cannot be read, or if none is an answer."""
-    found: dict[Exercise, list[tuple[File, bytes]]] = defaultdict(list)
-    packages, borrowed, names = set(), set(), []
+@dataclass(frozen=True)
+class Work:
+    """All that grading needs of a submission."""
+
+    answers: Mapping[str, Chosen] = field(default_factory=dict)  # By the key of what was wanted.
+    refusal: str = ""  # Why nothing could be read.
+    unread: Sequence[str] = ()  # Why a part could not.
+    is_whole: bool = True  # False if an answer could be in what was not read.
+    misnamed: Mapping[str, str] = field(default_factory=dict)  # Such as `one_final.py`, by key.
+    sought: Sequence[str] = ()  # The keys of all that was looked for.
+    listing: str = ""  # A digest of its files' names and sizes.
+
+
+def find_answers(files: Iterable[File], wanted: Sequence[Wanted]) -> Work:
     try:
-        for file in unpacked(files):
-            names += [file.path] if file.parts and file.parts[-1] else []
-            if file.parts[-1:] == ("__init__.py",):
-                packages.add(file.parts[:-1])
-            if "exercises" in file.parts:  # A clone of the repository has these beside it.
-                root = file.parts[: file.parts.index("exercises")]
-                borrowed |= {(*root, "solutions"), (*root, "tests")}
-            for exercise in _could_answer(file, book):
-                if len(found[exercise]) == MAX_VERSIONS:
-                    raise Refused(f"It has more than {MAX_VERSIONS} of {exercise.file.name}.")
-                with file.open() as content:
-                    found[exercise].append((file, content.read(MAX_SOURCE_BYTES + 1)))
-    except Refused:
-        raise
+        return _find(files, wanted)
+    except Refused as refusal:
+        return Work(refusal=str(refusal))
     except Exception as error:  # A damaged zip can raise nearly anything.
-        raise Refused(f"It could not be read: {error}") from error
+        return Work(refusal=f"It could not be read: {error}")
+
+
+def _find(files: Iterable[File], wanted: Sequence[Wanted]) -> Work:
+    found: dict[Wanted, list[tuple[File, bytes]]] = defaultdict(list)
+    seen, strays = [], []
+    for file in unpacked(files):
+        seen.append(file)
+        meant = [] if file.fault else _could_be(file, wanted)
+        strays += [] if meant else [file]
+        for each in meant:
+            if len(found[each]) == MAX_VERSIONS:
+                raise Refused(f"It has more than {MAX_VERSIONS} of {file.parts[-1]}.")
+            with file.open() as content:
+                found[each].append((file, content.read(each.max_bytes + 1)))
+    is_own = _ownership(seen)
     answers = {}
-    for exercise, versions in found.items():
-        if own := [each for each in versions if _is_own(each[0], packages, borrowed)]:
-            answers[exercise] = _choose(exercise, own)
+    for each, versions in found.items():
+        if own := [version for version in versions if is_own(version[0])]:
+            answers[each.key] = _choose(each, own)
+    faulty = [file for file in seen if file.fault]
+    unread = [f"{file.path} {file.fault}." for file in faulty[:3]]
     if not answers:
+        names = [file.path for file in seen if file.parts and file.parts[-1]]
         held = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
-        raise Refused(f"No exercise's file was found. It holds {held or 'nothing'}.")
-    return answers
+        nothing = f"No exercise's file was found. It holds {held or 'nothing'}."
+        raise Refused(unread[0] if unread else nothing)
+    absent = [each for each in wanted if each.key not in answers]
+    listing = ascii([(file.parts, file.size) for file in seen])
+    return Work(
+        answers,
+        unread=unread,
+        sought=[each.key for each in wanted],
+        is_whole=all(file.fault == EMPTY for file in faulty),
+        misnamed=_misnamed(filter(is_own, strays), absent),
+        listing=hashlib.sha256(listing.encode()).hexdigest(),
+    )
 
 
-def _could_answer(file: File, book: Workbook) -> list[Exercise]:
-    if not (found := _NAME.fullmatch(file.path.rpartition("/")[2].lower())):
+def _could_be(file: File, wanted: Sequence[Wanted]) -> list[Wanted]:
+    if not (name := _NAME.fullmatch(file.path.rpartition("/")[2].lower())):
         return []
-    home = [exercise for exercise in book.exercises if _is_at_home(file, exercise)]
-    return [e for e in home or book.exercises if found[1] in (e.name.lower(), e.id.lower())]
+    # In an exercise's own folder, a file that is named like another's answer is not that answer.
+    home = [each for each in wanted if _is_at_home(file, each) and each.home == each.key]
+    return [each for each in home or wanted if name[1] in each.stems and name[2] in each.suffixes]
 
 
-def _is_at_home(file: File, exercise: Exercise) -> bool:
-    return len(file.parts) > 1 and file.parts[-2].lower() == exercise.id.lower()
+def _misnamed(files: Iterable[File], absent: Sequence[Wanted]) -> dict[str, str]:
+    return {
+        each.key: file.path
+        for file in files
+        for each in absent
+        if each.stems[0] in (name := _plain(file))
+        if re.search(rf"(?<![a-z]){re.escape(each.stems[0])}(?![a-z]).*\.", name)
+    }
 
 
-def _is_own(file: File, packages: set[tuple[str, ...]], borrowed: set[tuple[str, ...]]) -> bool:
-    """Two packages deep, it is a library's module that happens to share the name."""
-    is_library = all(file.parts[:-up] in packages for up in (1, 2)) and len(file.parts) > 2
-    if is_library and "exercises" not in file.parts:
-        return False
-    return not any(file.parts[: len(top)] == top for top in borrowed)
+def _plain(file: File) -> str:
+    return re.sub(r"[ -]", "_", file.path.rpartition("/")[2].lower())
 
 
-def _choose(exercise: Exercise, found: list[tuple[File, bytes]]) -> Chosen:
-    """An attempt beats a scaffold, then the exercise's folder any other, then fewer zips more."""
+def _is_at_home(file: File, wanted: Wanted) -> bool:
+    return len(file.parts) > 1 and file.parts[-2].lower() == wanted.home.lower()
+
+
+def _ownership(files: Sequence[File]) -> Callable[[File], bool]:
+    """Tells the student's own files from a library's, and from those of a clone of nanocore."""
+    packages = {file.parts[:-1] for file in files if file.parts[-1:] == ("__init__.py",)}
+    roots = {f.parts[: f.parts.index("exercises")] for f in files if "exercises" in f.parts}
+    borrowed = {
+        (*root, name) for root in roots for name in ("solutions", "tests", "docs", "lessons")
+    }
+
+    def is_own(file: File) -> bool:
+        is_library = all(file.parts[:-up] in packages for up in (1, 2)) and len(file.parts) > 2
+        if is_library and "exercises" not in file.parts:
+            return False
+        return not any(file.parts[: len(top)] == top for top in borrowed)
+
+    return is_own
+
+
+def _choose(wanted: Wanted, found: list[tuple[File, bytes]]) -> Chosen:
+    """An attempt beats a scaffold, then its own folder any other, then fewer zips more."""
 
     def rank(file: File, source: bytes) -> tuple[bool, bool, int]:
-        return exercise.is_untouched(source), not _is_at_home(file, exercise), file.depth
+        return wanted.is_untouched(source), not _is_at_home(file, wanted), file.depth
 
     versions: dict[tuple[bytes, ...], tuple[File, bytes]] = {}
     for file, source in sorted(found, key=lambda each: rank(*each)):
         versions.setdefault(tuple(source.splitlines()), (file, source))
     best, *others = versions.values()
-    attempts = [each for each in others if not exercise.is_untouched(each[1])]
+    attempts = [each for each in others if not wanted.is_untouched(each[1])]
     return Chosen(
         best[0].path,
         best[1],

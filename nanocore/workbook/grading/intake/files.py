@@ -21,8 +21,13 @@ MAX_BYTES = 500 * MB  # Of one student's files, zips and their contents alike.
 MAX_FILES = 20_000
 MAX_ZIP_DEPTH = 3
 MAX_INDEX_BYTES = 16 * MB  # A zip's table of contents. This is about 100,000 files.
+EMPTY = "is empty"  # The one fault that cannot be hiding an answer.
+
+# What browsers, file managers, Jupyter and Canvas add to the name of a second copy.
+COPY = r"(?:-[0-9a-f]{8}-[0-9a-f-]{27}|[ +-]+(?:\d{1,3}|copy\d*)|[ +]?\(\d+\))*"
 
 _CLUTTER = {"__macosx", "__pycache__", "node_modules", "site-packages", "venv"}
+_OTHER_ARCHIVES = (".7z", ".rar", ".tar", ".tar.gz", ".tgz")
 
 
 class Refused(NanocoreError):
@@ -34,7 +39,7 @@ class File:
     parts: tuple[str, ...]
     size: int
     open: Callable[[], IO[bytes]]
-    fault: str = ""  # What makes it unacceptable, if anything.
+    fault: str = ""  # Why it cannot be read, if it cannot.
     depth: int = 0  # How many of the student's zips it is inside.
 
     @property
@@ -71,7 +76,7 @@ def _raise(error: OSError) -> None:
 
 
 def in_zip(archive: zipfile.ZipFile) -> Iterator[File]:
-    names = [(info, info.filename.replace("\\", "/")) for info in archive.infolist()]
+    names = [(info, _name(info).replace("\\", "/")) for info in archive.infolist()]
     roots = [name.removesuffix("pyvenv.cfg") for _, name in names if name.endswith("/pyvenv.cfg")]
     environments = tuple(root + folder for root in roots[:10] for folder in ("bin/", "lib"))
     for info, name in names:
@@ -91,6 +96,14 @@ def in_zip(archive: zipfile.ZipFile) -> Iterator[File]:
         yield File(parts + folder, info.file_size, partial(archive.open, info), fault)
 
 
+def _name(info: zipfile.ZipInfo) -> str:
+    """`zip` and macOS write UTF-8 without setting the flag that says so."""
+    if not info.flag_bits & 0x800:
+        with contextlib.suppress(UnicodeError):
+            return info.filename.encode("cp437").decode()
+    return info.filename
+
+
 class _ShortReads(io.BufferedRandom):
     """zipfile reads a table of contents in one call, and then takes long over every entry."""
 
@@ -101,12 +114,13 @@ class _ShortReads(io.BufferedRandom):
 
 
 def unpacked(files: Iterable[File]) -> Iterator[File]:
-    """One student's files, with each zip replaced by its contents. Read each before the next."""
+    """One student's files, with each zip followed by its contents. Read each before the next.
+
+    A zip with anything wrong in it gives one file with a `fault`, and none of its contents.
+    """
     size = 0
     for count, file in enumerate(_with_contents(files), 1):
         size += file.size
-        if file.fault:
-            raise Refused(f"{file.path} {file.fault}.")
         if size > MAX_BYTES or count > MAX_FILES:
             raise Refused(f"It unpacks to more than {MAX_BYTES // MB} MB or {MAX_FILES:,} files.")
         yield file
@@ -115,25 +129,27 @@ def unpacked(files: Iterable[File]) -> Iterator[File]:
 def _with_contents(files: Iterable[File]) -> Iterator[File]:
     for file in files:
         yield file  # First, so that its size is counted before it is opened.
-        if not file.path.lower().endswith(".zip"):
-            continue
-        if file.depth == MAX_ZIP_DEPTH:
-            raise Refused(f"Zips are nested more than {MAX_ZIP_DEPTH} deep.")
-        with _opened(file) as archive:
-            yield from _with_contents(
-                replace(inner, parts=file.parts + inner.parts, depth=file.depth + 1)
-                for inner in in_zip(archive)
-            )
+        if file.path.lower().endswith(_OTHER_ARCHIVES):
+            yield replace(file, fault="is an archive, but not a zip")
+        elif file.path.lower().endswith(".zip") and not file.fault:
+            yield from _contents(file)
 
 
-@contextlib.contextmanager
-def _opened(file: File) -> Iterator[zipfile.ZipFile]:
-    """It is copied first, because seeking within another zip unpacks that one again."""
+def _contents(file: File) -> Iterator[File]:
+    if file.depth == MAX_ZIP_DEPTH:
+        yield replace(file, fault=f"is nested more than {MAX_ZIP_DEPTH} zips deep")
+        return
+    # It is copied first, because seeking within another zip unpacks that one again.
     with file.open() as source, tempfile.TemporaryFile(buffering=0) as raw:
         shutil.copyfileobj(source, raw)
         try:
             archive = zipfile.ZipFile(_ShortReads(raw))
         except zipfile.BadZipFile:
-            raise Refused(f"{file.path} is damaged, or is not a zip.") from None
+            yield replace(file, fault="is damaged, or is not a zip" if file.size else EMPTY)
+            return
         with archive:
-            yield archive
+            inner = [
+                replace(each, parts=file.parts + each.parts, depth=file.depth + 1)
+                for each in in_zip(archive)
+            ]
+            yield from [each for each in inner if each.fault][:1] or _with_contents(inner)

@@ -1,140 +1,179 @@
-"""Fills in a gradebook exported from Canvas, or a grading worksheet from Moodle."""
+"""A gradebook exported from Canvas, or a grading worksheet from Moodle."""
 
-import codecs
 import csv
-import io
-import itertools
+import html
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+from nanocore.atomic import replacing
 from nanocore.errors import NanocoreError
+from nanocore.workbook.grading.intake.sheets import plain, read_sheet
 from nanocore.workbook.grading.marking.marks import figure
-from nanocore.workbook.grading.reports.writing import Row
+from nanocore.workbook.grading.reports.summary import Row
 
-_PARTICIPANT = re.compile(r"\D+(\d+)")  # "Participant 12", in any language.
+_PARTICIPANT = re.compile(r"(\D+)(\d+)")  # "Participant 12", in any language.
 _USER = re.compile(r"(\d+)(?:\.0)?")
 _ASSIGNMENT = re.compile(r"(.*?) ?\((\d+)\)")  # Canvas puts the id after the title.
-_END_OF_CELL = re.compile(r'\w[" ]*[,;\t]')
-_NUMBER = re.compile(r"\d+([.,]\d+)?")
+_NUMBER = re.compile(r"(-?[\d.,' ]*?\d)(?:[.,](\d+))?")  # The last separator is the decimal one.
+_OUR_COMMENT = re.compile(r"\s*\[Marks: [^\]]*\]")
+# "No", in some of Moodle's languages.
+_NO = "no nein non não nee nej nei ei nie ne nem nu όχι нет tidak không 否 いいえ 아니오"
+
+
+@dataclass(frozen=True, eq=False)
+class Person:
+    """One row."""
+
+    id: str
+    name: str
+    aliases: tuple[str, ...]  # Logins, addresses and the school's own numbers.
+    groups: tuple[str, ...]  # The cells that could hold the name of their Moodle team.
+    late: bool
+    cells: list[str]
 
 
 class Gradebook:
     """Reading it checks it, so that a mistake shows before the class is graded."""
 
     def __init__(self, path: Path, column: str | None = None) -> None:
-        self._path = path
-        raw = path.read_bytes()
-        self._encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
-        try:
-            self._delimiter, (self._header, *rows) = _table(raw.decode(self._encoding))
-        except (UnicodeError, csv.Error) as error:
-            raise NanocoreError(f"{path} is not CSV in UTF-8. Export it again. ({error})") from None
-        self._rows = [row + [""] * (len(self._header) - len(row)) for row in rows]
-        self._titles = [_plain(title) for title in self._header]
-        self._is_canvas = {"student", "id"} <= set(self._titles)
-        self._people = [row for row in self._rows if self._id(row)]
-        if not self._people:
+        self.path = path
+        self._sheet = sheet = read_sheet(path, lambda cells: sum(map(bool, cells)) > 2)
+        self._rows = [row + [""] * (len(sheet.header) - len(row)) for row in sheet.rows.values()]
+        self._titles = titles = [plain(title) for title in sheet.header]
+        self.is_canvas = "id" in titles and ("student" in titles or "lastname" in titles)
+        self._is_english = self.is_canvas or "identifier" in titles
+        self.has_teams = not self.is_canvas and "group" in titles
+        if not (listed := [row for row in self._rows if self._id(row)]):
             raise NanocoreError(
                 f"{path} is neither a Canvas gradebook (a first line with Student and ID) nor a "
                 "Moodle grading worksheet (a first column of `Participant 12`), or lists nobody."
             )
         self._column = self._find_column(column)
+        self.people = [self._person(row) for row in listed]
 
-    def fill(self, grades: Sequence[Row], worth: float, target: Path) -> list[str]:
-        """Write a copy with the totals in it, and say who and what did not match."""
-        notes, most = [], self._most()
-        if most and (theirs := float(most.replace(",", "."))) != worth:
+    def fill(self, marks: Mapping[Person, Row], worth: float, target: Path) -> list[str]:
+        """Write a copy with the totals in it. Name each mark that changed, and each cell left."""
+        most = self._most()
+        changed, left = [], []
+        if (theirs := _number(most)) is not None and theirs != worth:
             advice = f"To scale them, put `total = {figure(theirs)}` in the --points file."
-            notes.append(f"The column is out of {most}, the marks of {figure(worth)}. {advice}")
-        claims = defaultdict(list)
-        for grade, found in zip(grades, self._matches(grades), strict=True):
-            if len(found) == 1:
-                claims[min(found)].append(grade)
-            else:
-                rows = f"{len(found)} rows" if found else "no row"
-                notes.append(f"{grade.label} matches {rows} of the gradebook.")
-        point = "," if "," in most else "."
-        for index, row in enumerate(self._people):
-            name = self._names(row)[0]
-            match claims[index]:
-                case [grade] if grade.is_final:
-                    row[self._column] = figure(grade.total).replace(".", point)
-                case [grade]:
-                    notes.append(f"{name} was left as it was: {grade.status}.")
-                case []:
-                    notes.append(f"{name} has no submission.")
-                case several:
-                    notes.append(f"{name} was left as it was: {len(several)} submissions match.")
-        with target.open("w", encoding=self._encoding, newline="") as file:
-            csv.writer(file, delimiter=self._delimiter).writerows([self._header, *self._rows])
-        return notes
+            changed.append(f"The column is out of {most}, the marks of {figure(worth)}. {advice}")
+        elif theirs is None and not self.is_canvas and (most or "scale" in self._titles):
+            changed.append("No mark was filled in: Moodle has a scale here. Make it points.")
+            marks = {}
+        point = "," if re.search(r",\d+$", most) else "."
+        for person, row in marks.items():
+            if hindrance := self._hindrance(person, row, theirs):
+                left.append(f"{person.name} was left as it was: {hindrance}.")
+                continue
+            before = person.cells[self._column].strip()
+            if _number(before) != row.total:
+                person.cells[self._column] = figure(row.total).replace(".", point)
+                if _number(before) is not None:
+                    changed.append(f"{person.name} changes from {before} to {figure(row.total)}.")
+            if plain(self._cell(person.cells, "status")).startswith("draft"):
+                left.append(f"{person.name} has a mark for a draft, which they never submitted.")
+            self._comment(person, row)
+        sheet = self._sheet
+        with replacing(target) as draft, draft.open("w", encoding=sheet.encoding, newline="") as to:
+            csv.writer(to, delimiter=sheet.delimiter).writerows([sheet.header, *self._rows])
+        return changed + left
+
+    def is_excused(self, person: Person) -> bool:
+        return plain(person.cells[self._column]) in ("ex", "excused")
+
+    def _hindrance(self, person: Person, row: Row, most: float | None) -> str:
+        cell = person.cells[self._column].strip()
+        if self.is_excused(person):
+            return f"excused ({cell})"
+        if cell not in ("", "-") and _number(cell) is None:
+            return f"the cell holds {cell}, which is not points"  # Such as N/A, or a letter.
+        if not row.is_final:
+            return row.status
+        if self.is_canvas:
+            return ""
+        can_change = (
+            self._cell(person.cells, "grade can be changed", self._column + n) for n in (2, 3)
+        )
+        if any(plain(word) in _NO.split() for word in can_change):
+            return "the grade is locked in Moodle"
+        if most is not None and (row.total or 0) > most:
+            return f"Moodle takes nothing above {figure(most)}"
+        return ""
+
+    def _comment(self, person: Person, row: Row) -> None:
+        """Ours stands in brackets after the instructor's own, so that a later run can renew it."""
+        if not self.is_canvas and "feedback comments" in self._titles:
+            index = self._titles.index("feedback comments")
+            ours = html.escape(row.breakdown, quote=False).replace("]", "&#93;")
+            theirs = _OUR_COMMENT.sub("", person.cells[index])
+            person.cells[index] = f"{theirs} [Marks: {ours}]".lstrip()
 
     def _cell(self, row: list[str], title: str, usual: int | None = None) -> str:
-        """Moodle translates its titles, so there a column is also known by its usual place."""
-        index = self._titles.index(title) if title in self._titles else usual
-        return row[index].strip() if index is not None and index < len(row) else ""
+        """Moodle translates its titles, so in another language a column is known by its place."""
+        index = self._titles.index(title) if title in self._titles else None
+        index = usual if index is None and not self._is_english else index
+        return row[index].strip() if index is not None and 0 <= index < len(row) else ""
 
     def _id(self, row: list[str]) -> str:
-        if self._is_canvas:
-            found = _USER.fullmatch(self._cell(row, "id"))
-        else:
-            found = _PARTICIPANT.fullmatch(self._cell(row, "identifier", 0))
-        return found[1] if found else ""
+        if self.is_canvas:
+            return found[1] if (found := _USER.fullmatch(self._cell(row, "id"))) else ""
+        return (
+            found[2] if (found := _PARTICIPANT.fullmatch(self._cell(row, "identifier", 0))) else ""
+        )
 
-    def _names(self, row: list[str]) -> list[str]:
-        if self._is_canvas:
-            return [self._cell(row, title) for title in ("student", "sis user id", "sis login id")]
-        return [self._cell(row, "full name", 1), self._cell(row, "email address", 2)]
+    def _person(self, row: list[str]) -> Person:
+        def cells(*titles: str) -> Iterator[str]:
+            return filter(None, (self._cell(row, title) for title in titles))
+
+        if self.is_canvas:
+            name = ", ".join(cells("student", "lastname", "firstname"))
+            aliases = cells("sis user id", "sis login id")
+            return Person(self._id(row), name, tuple(aliases), (), False, row)
+        identifier = self._cell(row, "identifier", 0)
+        addresses = [cell.strip() for cell in row[: self._column] if "@" in cell]
+        # A marker's column may stand between the team's and the grade's.
+        groups = {
+            self._cell(row, "group", self._column - n) for n in (1, 2) if self._column > n + 1
+        }
+        return Person(
+            self._id(row),
+            self._cell(row, "full name", 1) or identifier,
+            (identifier, *addresses, *cells("email address", "id number", "username")),
+            tuple(filter(None, {*groups, *cells("group")})),
+            bool(re.search(r"\blate\b", self._cell(row, "status"))),
+            row,
+        )
 
     def _most(self) -> str:
         """What the column is out of, as written there, if it says."""
-        if self._is_canvas:  # "Points Possible" is among the rows that have no ID.
-            cells = [row[self._column].strip() for row in self._rows if not self._id(row)]
-        else:
-            cells = [self._cell(self._people[0], "maximum grade", self._column + 1)]
-        return next(filter(_NUMBER.fullmatch, cells), "")
+        if not self.is_canvas:
+            return self._cell(self.people[0].cells, "maximum grade", self._column + 1)
+        # "Points Possible" is among the rows that have no ID.
+        cells = (row[self._column].strip() for row in self._rows if not self._id(row))
+        return next((cell for cell in cells if _number(cell) is not None), "")
 
     def _find_column(self, wanted: str | None) -> int:
         assignments = {i: m for i, t in enumerate(self._titles) if (m := _ASSIGNMENT.fullmatch(t))}
         found = list(assignments)
-        if wanted or not self._is_canvas:
-            key = _plain(wanted or "Grade")
+        if not self.is_canvas and "grade" in self._titles:
+            wanted = "grade"  # Moodle reads no other.
+        if wanted or not self.is_canvas:
+            key = plain(wanted or "grade")
             found = [i for i, title in enumerate(self._titles) if title == key]
             found = found or [i for i, title in assignments.items() if key in title.groups()]
         if len(found) != 1:
-            titles = [self._header[i] for i in assignments if self._is_canvas] or self._header
-            choices = ", ".join(map(repr, titles))
-            raise NanocoreError(f"Use --column to say which of {self._path} to fill: {choices}.")
+            header = self._sheet.header
+            choices = ", ".join(
+                map(repr, [header[i] for i in assignments if self.is_canvas] or header)
+            )
+            raise NanocoreError(f"Use --column to say which of {self.path} to fill: {choices}.")
         return found[0]
 
-    def _matches(self, grades: Sequence[Row]) -> Iterator[set[int]]:
-        """By the LMS's id if the download gave one, and otherwise by a name, login or address."""
-        by_id, by_name = defaultdict(set), defaultdict(set)
-        for index, row in enumerate(self._people):
-            by_id[self._id(row)].add(index)
-            for name in filter(_words, self._names(row)):
-                by_name[_words(name)].add(index)
-                by_name[_words(name.partition("@")[0])].add(index)
-        for grade in grades:
-            yield by_id[grade.id] if grade.id else by_name[_words(grade.student)]
 
-
-def _table(text: str) -> tuple[str, list[list[str]]]:
-    """The separator, and the rows from the header on. Titles and blank rows are left out."""
-    lines = io.StringIO(text, newline="")
-    body = list(itertools.dropwhile(lambda line: len(_END_OF_CELL.findall(line)) < 2, lines))
-    delimiter = max(",;\t", key="".join(body[:1]).count)
-    rows = csv.reader(body, delimiter=delimiter, strict=True)
-    return delimiter, [row for row in rows if any(map(str.strip, row))] or [[]]
-
-
-def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def _words(name: str) -> tuple[str, ...]:
-    """The same for "Ng, Mei" and "mei_ng"."""
-    return tuple(sorted(filter(None, re.split(r"[\s,._-]+", _plain(name)))))
+def _number(cell: str) -> float | None:
+    if not (found := _NUMBER.fullmatch(plain(cell))):
+        return None
+    return float(f"{re.sub(r'[^-0-9]', '', found[1]) or 0}.{found[2] or 0}")

@@ -11,37 +11,41 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from nanocore.atomic import replacing, write_whole
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
+from nanocore.workbook.course.checking.results import CheckResult
 from nanocore.workbook.course.workbook import Workbook
+from nanocore.workbook.grading.intake.answers import find_answers
 from nanocore.workbook.grading.intake.files import in_folder
-from nanocore.workbook.grading.intake.students import Student
+from nanocore.workbook.grading.intake.students import Student, Submission
 from nanocore.workbook.grading.marking.assignment import Assignment
-from nanocore.workbook.grading.marking.batch import Batch, local_workers
+from nanocore.workbook.grading.marking.batch import Batch
 from nanocore.workbook.grading.marking.marks import Mark
 from nanocore.workbook.grading.marking.store import Store
+from nanocore.workbook.grading.sandbox.pools import local_workers
 from nanocore.workbook.grading.sandbox.worker import package_files
 
 
-def build(assignment: Assignment, seed: int, target: Path) -> None:
+def build(assignment: Assignment, seed: int, target: Path, reveal: bool = False) -> None:
     """Zip this nanocore and the exercises as handed out, with the hidden checks and the points."""
     if target.exists() and not zipfile.is_zipfile(target):
         raise NanocoreError(f"{target} exists and is not a zip, so it was left alone.")
     scripts = Path(__file__).with_name("scripts")
     files = {path.name: path.read_text(encoding="utf-8").encode() for path in scripts.iterdir()}
     files |= {f"lib/nanocore/{name}": content for name, content in package_files().items()}
-    for question in assignment.questions:
-        id = question.exercise.id
+    for question in assignment.exercises:
+        id = question.id
         files |= {f"exercises/{id}/{name}": content for name, content in question.files.items()}
         files |= {f"hidden/{id}.py": question.hidden} if question.hidden else {}
     settings = {
-        "points.toml": "".join(f'"{q.exercise.id}" = {q.worth}\n' for q in assignment.questions),
+        "points.toml": "".join(f'"{q.id}" = {q.worth}\n' for q in assignment.exercises),
         "python-version": f"{sys.version_info.major}.{sys.version_info.minor}",
         "requirements.txt": "".join(_pinned()),
         "seed": str(seed),
-    }
+    } | ({"reveal": ""} if reveal else {})
     files |= {name: text.encode() for name, text in settings.items()}
-    with zipfile.ZipFile(target, "w") as archive:
+    with replacing(target) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, content in files.items():
             entry = zipfile.ZipInfo(name)
             entry.create_system = 3  # Unix, so that the mode counts wherever the zip was made.
@@ -61,50 +65,79 @@ def autograde(root: Path) -> dict[str, Any]:
     source = root / "source"
     hidden = source / "hidden" if (source / "hidden").is_dir() else None
     assignment = Assignment.load(Workbook.find(source), None, source / "points.toml", hidden)
-    student = Student("", listings=[("", partial(in_folder, root / "submission"))])
+    submission = Submission(Student(""), [("", partial(in_folder, root / "submission"))])
+    student, work = submission.student, find_answers(submission.files(), assignment.wanted())
     # One at a time: the machine has half a core, however many it reports.
     with local_workers(1) as workers, contextlib.closing(Store(Path(":memory:"))) as store:
         for gap in workers.gaps:
             print(f"On this machine a submission can {gap}.")
         batch = Batch(assignment, int((source / "seed").read_bytes()), store, workers)
-        batch.run([student])
-        (grade,) = batch.grades()
+        batch.run([(student, work)])
+        grade = batch.grade(student)
     for concern in grade.concerns:  # Only the instructor sees what is printed.
         print(printable(concern))
+    said = [f"This could not be graded. {grade.refusal}"] if grade.refusal else [*grade.unread]
+    if not grade.is_final:
+        said.append("The score is not a final mark. Submit again, or tell your instructor.")
+    reveal = (source / "reveal").exists()
     return {
         "score": grade.total or 0,
-        "output": grade.refusal and printable(f"This could not be graded. {grade.refusal}"),
+        "output": printable(" ".join(said)),
         "output_format": "text",
         "test_output_format": "text",
         "stdout_visibility": "hidden",
-        "tests": [_test(mark) for mark in grade.marks],
+        "tests": [test for mark in grade.marks for test in _tests(mark, reveal)],
     }
 
 
-def _test(mark: Mark) -> dict[str, Any]:
+def _tests(mark: Mark, reveal: bool) -> Iterator[dict[str, Any]]:
+    """Nothing that shows at once depends on a hidden verdict, or students would try until it does.
+
+    While a test waits for publication, Gradescope also keeps the total back.
+    """
+    name, points = f"{mark.number} {mark.title}", mark.points or 0
+    if not mark.hidden:
+        passed = mark.status == "passed"
+        yield _test(name, "visible", passed, [mark.reason, *_lines(mark.visible)]) | {
+            "score": points,
+            "max_score": mark.max_points,
+        }
+        return
+    scale = mark.max_points / sum(check.max_points for check in mark.checks)
+    score = round(scale * sum(check.points for check in mark.visible), 2)
+    most = round(scale * sum(check.max_points for check in mark.visible), 2)
+    passed = all(check.status == "passed" for check in mark.visible)
+    lines = ["" if passed else mark.reason, *_lines(mark.visible)]
+    yield _test(name, "visible", passed, lines) | {"score": score, "max_score": most}
+    passed = all(check.status == "passed" for check in mark.hidden)
+    detail = list(_lines(mark.hidden))
+    yield _test(f"{name}: hidden checks", "after_published", passed, detail * reveal) | {
+        "score": round(points - score, 2),
+        "max_score": round(mark.max_points - most, 2),
+    }
+    if not reveal:
+        yield _test(f"{name}: hidden checks in detail", "hidden", passed, detail)
+
+
+def _test(name: str, visibility: str, passed: bool, lines: list[str]) -> dict[str, Any]:
     return {
-        "name": f"{mark.number} {mark.title}",
-        "score": round(mark.points or 0, 2),
-        "max_score": round(mark.max_points, 2),
-        "status": "passed" if mark.status == "passed" else "failed",
-        "output": printable("\n".join(filter(None, _lines(mark)))),
-        "visibility": "visible",
+        "name": name,
+        "status": "passed" if passed else "failed",
+        "output": printable("\n".join(filter(None, lines))),
+        "visibility": visibility,
     }
 
 
-def _lines(mark: Mark) -> Iterator[str]:
+def _lines(checks: list[CheckResult]) -> Iterator[str]:
     """There is no replay command here: students submit again, so the seed stays secret."""
-    yield mark.reason
-    for check in mark.visible:
+    for check in checks:
         yield f"{check.status.replace('_', ' ')}: {check.rule} ({check.points}/{check.max_points})"
-        if failure := check.failure:
-            place = f"Line {failure.line}: {failure.code}" if failure.line else ""
-            for text in (failure.situation, failure.message, place, failure.printed):
+        if it := check.failure:
+            place = f"Line {it.line}: {it.code}" if it.line else ""
+            for text in (it.situation, it.message, it.why, it.drawing, place, it.printed):
                 yield from (f"    {line}" for line in text.splitlines())
-    earned, offered = mark.hidden_points
-    yield f"Hidden checks: {earned}/{offered}" if offered else ""
 
 
 if __name__ == "__main__":
     results = json.dumps(autograde(Path(sys.argv[1])), indent=2)
-    Path(sys.argv[1], "results", "results.json").write_text(results, encoding="utf-8")
+    write_whole(Path(sys.argv[1], "results", "results.json"), results)

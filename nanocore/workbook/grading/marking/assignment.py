@@ -4,7 +4,7 @@ import functools
 import math
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +14,8 @@ from nanocore.workbook.course.authoring.handout import LITTER
 from nanocore.workbook.course.checking.job import Limits
 from nanocore.workbook.course.exercise import Check, Exercise, read_checks, read_toml
 from nanocore.workbook.course.workbook import Workbook
+from nanocore.workbook.grading.intake.answers import Wanted
+from nanocore.workbook.grading.marking.data import DataQuestion, Written
 from nanocore.workbook.grading.sandbox.worker import Task, digest, runtime
 
 
@@ -26,6 +28,18 @@ class Question:
     hidden: bytes | None
     checks: tuple[Check, ...]  # The visible ones, and then the hidden.
     worth: float
+    void: tuple[Check, ...] = ()  # These are not run, and count for nobody.
+
+    @property
+    def id(self) -> str:
+        return self.exercise.id
+
+    @property
+    def title(self) -> str:
+        return self.exercise.title
+
+    def wanted(self) -> tuple[Wanted, ...]:
+        return (Wanted.answer_to(self.exercise),)
 
     def is_hidden(self, check: Check) -> bool:
         return check.file != self.exercise.checks_file.resolve()
@@ -38,13 +52,13 @@ class Question:
         """
         for hidden in dict.fromkeys((None, self.hidden)):
             key = digest(self._digest, hidden and _without_points(hidden), source, seed, limits)
-            yield key, Task(self.exercise.id, self.files, hidden, source, seed, limits, runtime())
+            yield key, Task(self.id, self.files, hidden, source, seed, limits, runtime())
 
     @functools.cached_property
     def _digest(self) -> str:
         files = {**self.files, "checks.py": _without_points(self.files["checks.py"])}
         files |= {"README.md": b"", "exercise.toml": b""}
-        return digest(self.exercise.id, files, runtime(), sys.version_info[:2], version("pytest"))
+        return digest(self.id, files, runtime(), sys.version_info[:2], version("pytest"))
 
 
 def _without_points(checks: bytes) -> bytes:
@@ -54,7 +68,7 @@ def _without_points(checks: bytes) -> bytes:
 @dataclass(frozen=True)
 class Assignment:
     book: Workbook
-    questions: tuple[Question, ...]
+    questions: tuple[Question | DataQuestion, ...]
     limits: Limits = Limits()  # noqa: RUF009 (It is frozen.)
 
     @classmethod
@@ -62,14 +76,28 @@ class Assignment:
         cls,
         book: Workbook,
         only: str | None = None,
-        points: Path | None = None,
+        points: Path | Mapping[str, float] | None = None,
         hidden: Path | None = None,
+        void: Iterable[str] = (),
+        written: Mapping[str, float] | None = None,
     ) -> "Assignment":
-        """`only` is a list such as "01,02", `points` a TOML file and `hidden` a folder."""
+        """`only` is a list such as "01,02", `points` a TOML file or its table, `hidden` a folder,
+        and each of `void` a check such as "01:test_name". `written` has points by name.
+        """
         chosen = {book.exercise(name) for name in (only or "").replace(",", " ").split()}
         extra = _hidden_files(book, hidden) if hidden else {}
-        questions = [_question(e, extra.get(e)) for e in book.exercises if e in (chosen or [e])]
-        return cls(book, tuple(_weigh(questions, book, points) if points else questions))
+        exercises = [_question(e, extra.get(e)) for e in book.exercises if e in (chosen or [e])]
+        data = [_written(book, name, worth) for name, worth in (written or {}).items()]
+        assignment = cls(book, (*exercises, *data))
+        for check in void:
+            assignment = assignment._without(check)
+        if isinstance(points, Path):
+            return assignment._weighed(read_toml(points), str(points))
+        return assignment._weighed(points or {}, "`points`")
+
+    @property
+    def exercises(self) -> list[Question]:
+        return [question for question in self.questions if isinstance(question, Question)]
 
     @property
     def worth(self) -> float:
@@ -77,19 +105,72 @@ class Assignment:
 
     @property
     def has_hidden(self) -> bool:
-        return any(question.hidden for question in self.questions)
+        return any(question.hidden for question in self.exercises)
+
+    def wanted(self) -> list[Wanted]:
+        """Every exercise's file, so that work on others is told from a submission of nothing."""
+        data = (q for q in self.questions if isinstance(q, DataQuestion))
+        return [*map(Wanted.answer_to, self.book.exercises), *(w for q in data for w in q.wanted())]
+
+    def question(self, name: str) -> Question | DataQuestion:
+        id = self._id(name)
+        if found := next((q for q in self.questions if q.id == id), None):
+            return found
+        known = ", ".join(question.id for question in self.questions)
+        raise NanocoreError(f"{id} is not part of this assignment, which has: {known}.")
+
+    def _id(self, name: str) -> str:
+        ids = {question.id.lower(): question.id for question in self.questions}
+        return ids.get(name.lower()) or self.book.exercise(name).id
+
+    def _without(self, check: str) -> "Assignment":
+        exercise, _, name = (part.strip() for part in check.partition(":"))
+        if not name or not isinstance(question := self.question(exercise), Question):
+            raise NanocoreError(
+                f"--void needs an exercise and a check, as in 01:test_name: {check}"
+            )
+        voided = _voided(question, {name, f"test_{name}"})
+        return replace(
+            self, questions=tuple(voided if q is question else q for q in self.questions)
+        )
+
+    def _weighed(self, table: Mapping[str, float], source: str) -> "Assignment":
+        worth: dict[str | None, float] = {}  # None stands for the total.
+        for name, value in table.items():
+            if type(value) not in (int, float) or not 0 <= value < math.inf:
+                raise NanocoreError(
+                    f"{source}: `{name}` needs a number of points, as in `01 = 10`."
+                )
+            if (key := None if name.lower() == "total" else self._id(name)) in worth:
+                raise NanocoreError(f"{source}: `{name}` is given points twice.")
+            worth[key] = value
+        weights = [worth.get(question.id, question.worth) for question in self.questions]
+        if not sum(weights) or (total := worth.get(None, sum(weights))) < 0.01:
+            raise NanocoreError(f"{source} leaves no points to earn.")
+        shares = zip(self.questions, _shared_out(total, weights), strict=True)
+        return replace(self, questions=tuple(replace(q, worth=share) for q, share in shares))
+
+
+def _shared_out(total: float, weights: Sequence[float]) -> list[float]:
+    """Shares of two decimals that add up exactly. The largest remainders get what is left."""
+    exact = [round(100 * total * weight / sum(weights), 6) for weight in weights]
+    cents = [math.floor(share) for share in exact]
+    neediest = sorted(range(len(cents)), key=lambda index: cents[index] - exact[index])
+    for index in neediest[: round(100 * total) - sum(cents)]:
+        cents[index] += 1
+    return [share / 100 for share in cents]
 
 
 def _question(exercise: Exercise, hidden: Path | None) -> Question:
     # The instructor may have solved the exercise in place, and an editor may have kept copies.
-    own_answer = re.compile(rf"[.#]*{re.escape(exercise.name)}\b.*\.py.*", re.IGNORECASE)
+    own_answer = re.compile(rf"[.#]*{re.escape(exercise.file.stem)}\b.*\.py.*", re.IGNORECASE)
     files = {
         path.relative_to(exercise.folder).as_posix(): path.read_bytes()
         for path in sorted(exercise.folder.rglob("*"))
         if path.is_file() and not own_answer.fullmatch(path.name)
         if LITTER.isdisjoint(path.relative_to(exercise.folder).parts)
     }
-    files[exercise.file.name] = exercise.scaffold()
+    files |= dict.fromkeys((exercise.file.name, ".scaffold.py"), exercise.scaffold())
     sources = [exercise.checks_file, *filter(None, [hidden])]
     checks = read_checks(*sources)
     for path in sources:
@@ -97,6 +178,39 @@ def _question(exercise: Exercise, hidden: Path | None) -> Question:
             raise NanocoreError(f"{path} has no check with @points(N).")
     worth = sum(check.points for check in checks)
     return Question(exercise, files, hidden.read_bytes() if hidden else None, checks, worth)
+
+
+def _voided(question: Question, names: Collection[str]) -> Question:
+    """The check is renamed so that it does not run: it could hang, and take the others with it."""
+    if any(check.name in names for check in question.void):
+        return question
+    if not (void := next((check for check in question.checks if check.name in names), None)):
+        known = ", ".join(check.name for check in question.checks)
+        raise NanocoreError(f"{question.id} has no check {min(names, key=len)}. It has: {known}.")
+    checks = tuple(check for check in question.checks if check != void)
+    if not any(check.points for check in checks if not question.is_hidden(check)):
+        raise NanocoreError(
+            f"--void leaves {question.id} no visible check with points. Give it 0 in --points."
+        )
+    definition = re.compile(rb"(?m)^def\s+(?=%s\b)" % void.name.encode())
+    hidden = question.hidden if any(map(question.is_hidden, checks)) else None
+    return replace(
+        question,
+        files={
+            **question.files,
+            "checks.py": definition.sub(b"def void_", question.files["checks.py"]),
+        },
+        hidden=hidden and definition.sub(b"def void_", hidden),
+        checks=checks,
+        void=(*question.void, void),
+    )
+
+
+def _written(book: Workbook, name: str, worth: float) -> Written:
+    if not re.fullmatch(r"[^\W\d]\w*", name) or name.lower() == "total":
+        raise NanocoreError(f"A written answer needs a name such as `essay`, and not {name!r}.")
+    prompt = next(iter(sorted((book.root / "written").glob(f"{name}.*"))), None)
+    return Written(name, "(written)", worth, prompt.read_bytes() if prompt else b"")
 
 
 def _hidden_files(book: Workbook, folder: Path) -> dict[Exercise, Path]:
@@ -111,18 +225,3 @@ def _hidden_files(book: Workbook, folder: Path) -> dict[Exercise, Path]:
     if not found:
         raise NanocoreError(f"{folder} holds no hidden checks. They go in NN_name.py.")
     return found
-
-
-def _weigh(questions: list[Question], book: Workbook, path: Path) -> list[Question]:
-    worth: dict[Exercise | None, float] = {}  # None stands for the total.
-    for name, value in read_toml(path).items():
-        if type(value) not in (int, float) or not 0 <= value < math.inf:
-            raise NanocoreError(f"{path}: `{name}` needs a number of points, as in `01 = 10`.")
-        if (key := None if name.lower() == "total" else book.exercise(name)) in worth:
-            raise NanocoreError(f"{path}: `{name}` is given points twice.")
-        worth[key] = value
-    weights = [worth.get(question.exercise, question.worth) for question in questions]
-    if not sum(weights) or worth.get(None) == 0:
-        raise NanocoreError(f"{path} leaves no points to earn.")
-    scale = worth.get(None, sum(weights)) / sum(weights)
-    return [replace(q, worth=weight * scale) for q, weight in zip(questions, weights, strict=True)]

@@ -1,25 +1,23 @@
-"""Runs whatever has not been run, and then gives each student's grade in turn.
+"""Runs whatever has not been run, and then gives each student's grade.
 
 Only a few answers and results are in memory at once, however large the class.
 """
 
-import contextlib
-import importlib
-import os
 import re
-from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.checking.results import Result
-from nanocore.workbook.grading.intake.answers import Chosen, find_answers
-from nanocore.workbook.grading.intake.files import Refused
+from nanocore.workbook.grading.intake.answers import Work
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.assignment import Assignment, Question
-from nanocore.workbook.grading.marking.marks import Grade, Mark, blank, from_runs
+from nanocore.workbook.grading.marking.data import DataQuestion
+from nanocore.workbook.grading.marking.marks import Grade, Mark
 from nanocore.workbook.grading.marking.store import Store
-from nanocore.workbook.grading.sandbox.confinement import Kernel
+from nanocore.workbook.grading.marking.verdicts import from_runs
+from nanocore.workbook.grading.sandbox.pools import Workers
 from nanocore.workbook.grading.sandbox.worker import Lost, Task, examine
 
 # No exercise needs these, and forging a report usually does.
@@ -29,116 +27,103 @@ _PRYING = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Workers:
-    executor: Executor
-    count: int
-    gaps: list[str]  # What a submission can do there that it should not.
-
-
-@contextlib.contextmanager
-def local_workers(count: int | None = None) -> Iterator[Workers]:
-    usable = getattr(os, "sched_getaffinity", None)
-    count = count or (len(usable(0)) if usable else os.cpu_count() or 1)
-    executor = ThreadPoolExecutor(count)  # Each thread only waits for a process.
-    try:
-        yield Workers(executor, count, Kernel.probe().gaps())
-    finally:
-        executor.shutdown(cancel_futures=True)
-
-
-@contextlib.contextmanager
-def dask_workers(address: str) -> Iterator[Workers]:
-    try:
-        distributed = importlib.import_module("distributed")
-    except ImportError:
-        raise NanocoreError('--dask needs the extra: pip install ".[dask]"') from None
-    try:
-        client = distributed.Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise NanocoreError(f"No Dask scheduler answers at {address}: {error}") from None
-    with client:
-        try:
-            kernels = set(client.run(Kernel.probe).values())
-        except ImportError:
-            raise NanocoreError("Install nanocore on every Dask worker.") from None
-        if not kernels:
-            raise NanocoreError(f"The Dask scheduler at {address} has no workers.")
-        gaps = sorted({gap for kernel in kernels for gap in kernel.gaps()})
-        yield Workers(client.get_executor(pure=False), sum(client.nthreads().values()), gaps)
-
-
 class Batch:
     def __init__(self, assignment: Assignment, seed: int, store: Store, workers: Workers) -> None:
         self.assignment = assignment
         self.seed = seed
-        self.gaps = workers.gaps
         self.runs = 0  # How many this batch has had to make.
         self._store = store
         self._workers = workers
-        self._running: dict[Future[Result], str] = {}
-        self._begun: list[tuple[Grade, list[list[str]]]] = []  # With each mark's runs, by key.
+        self._running: dict[Future[Result], tuple[str, Task]] = {}
+        self._tried: set[str] = set()
+        self._tried_again: set[str] = set()
+        self._begun: dict[Student, tuple[Grade, list[list[str]]]] = {}  # With each mark's runs.
 
-    def run(self, students: Iterable[Student]) -> None:
-        for student in students:
-            self._begun.append(self._begin(student))
+    def run(self, works: Iterable[tuple[Student, Work]]) -> None:
+        for student, work in works:
+            begun = [self._begin(question, student, work) for question in self.assignment.questions]
+            grade = Grade(student, tuple(m for m, _ in begun), work.refusal, tuple(work.unread))
+            self._begun[student] = grade, [keys for _, keys in begun]
         self._collect(leave=0)
 
-    def grades(self) -> Iterator[Grade]:
+    def grade(self, student: Student, *, reveal: bool = False) -> Grade:
         # Unconfined, an answer could read the hidden checks and print them in a visible one.
-        terse = bool(self.gaps) and self.assignment.has_hidden
-        for grade, keys in self._begun:
-            marks = (
-                from_runs(question, mark, [*map(self._store.get, runs)], terse) if runs else mark
-                for question, mark, runs in zip(
-                    self.assignment.questions, grade.marks, keys, strict=True
-                )
+        terse = bool(self._workers.gaps) and self.assignment.has_hidden and not reveal
+        grade, keys = self._begun[student]
+        marks = (
+            from_runs(question, mark, [*map(self._store.get, runs)], terse)
+            if runs and isinstance(question, Question)
+            else mark
+            for question, mark, runs in zip(
+                self.assignment.questions, grade.marks, keys, strict=True
             )
-            yield replace(grade, marks=tuple(marks))
+        )
+        return replace(grade, marks=tuple(marks))
 
-    def _begin(self, student: Student) -> tuple[Grade, list[list[str]]]:
-        questions = self.assignment.questions
-        grade = Grade(student.name, student.id, student.late, tuple(map(blank, questions)))
-        try:
-            answers = find_answers(student.files(), self.assignment.book)
-        except Refused as refusal:
-            return replace(grade, refusal=str(refusal)), [[] for _ in questions]
-        begun = [self._start(question, answers.get(question.exercise)) for question in questions]
-        return replace(grade, marks=tuple(mark for mark, _ in begun)), [keys for _, keys in begun]
-
-    def _start(self, question: Question, answer: Chosen | None) -> tuple[Mark, list[str]]:
-        mark, exercise = blank(question), question.exercise
-        if answer is None:
-            reason = f"{exercise.file.name} was not handed in."
-            return replace(mark, status="missing", points=0, reason=reason), []
-        if answer.rivals:
-            reason = f"Either {' or '.join([answer.file, *answer.rivals])} could be meant."
-            return replace(mark, reason=reason, concerns=(reason,)), []
-        mark = replace(mark, file=answer.file)
-        if exercise.is_untouched(answer.source):
-            return replace(mark, status="todo", points=0, reason="Not attempted."), []
-        concerns = [f"{answer.file} was graded, and {file} differs." for file in answer.passed_over]
-        if prying := {*_PRYING.findall(answer.source)} - {*_PRYING.findall(exercise.scaffold())}:
-            concerns.append(f"It uses {min(prying).decode()}, which could reach the checks.")
-        tasks = question.tasks(answer.source, self.seed, self.assignment.limits)
-        return replace(mark, concerns=tuple(concerns)), [self._submit(*each) for each in tasks]
+    def _begin(
+        self, question: Question | DataQuestion, student: Student, work: Work
+    ) -> tuple[Mark, list[str]]:
+        mark, is_attempt = _handed_in(question, work)
+        if not is_attempt:
+            return mark, []
+        if isinstance(question, DataQuestion):
+            return question.mark(mark, student, work.answers, self.seed), []
+        source = work.answers[question.id].source
+        if prying := {*_PRYING.findall(source)} - {*_PRYING.findall(question.exercise.scaffold())}:
+            concern = f"It uses {min(prying).decode()}, which could reach the checks."
+            mark = replace(mark, concerns=(*mark.concerns, concern))
+        tasks = question.tasks(source, self.seed, self.assignment.limits)
+        return mark, [self._submit(*each) for each in tasks]
 
     def _submit(self, key: str, task: Task) -> str:
-        key += "-unconfined" if self.gaps else ""
-        if key not in self._running.values() and not self._store.is_settled(key):
-            self._running[self._workers.executor.submit(examine, task)] = key
+        key += "-unconfined" if self._workers.gaps else ""
+        if key not in self._tried and not self._store.is_settled(key):
+            self._tried.add(key)
+            self._running[self._workers.executor.submit(examine, task)] = key, task
             self._collect(leave=2 * self._workers.count)
         return key
 
     def _collect(self, leave: int) -> None:
         while len(self._running) > leave:
             for future in wait(self._running, return_when=FIRST_COMPLETED).done:
-                key = self._running.pop(future)
+                key, task = self._running.pop(future)
                 self.runs += 1
                 match future.exception():
                     case None:
                         self._store.put(key, future.result())
+                        was_cut_off = future.result().ending == "interrupted"
                     case Lost():
-                        pass  # With no result, the mark says so.
+                        was_cut_off = True  # With no result, the mark says so.
                     case error:
                         raise NanocoreError(f"Grading stopped, and can be resumed: {error}")
+                if was_cut_off and key not in self._tried_again:
+                    self._tried_again.add(key)
+                    self._running[self._workers.executor.submit(examine, task)] = key, task
+
+
+def _handed_in(question: Question | DataQuestion, work: Work) -> tuple[Mark, bool]:
+    """What the files alone say of a mark, and whether there is an attempt to judge."""
+    mark = Mark(question.id, question.title, "not graded", None, question.worth)
+    wanted = question.wanted()
+    first, answer = wanted[0], work.answers.get(wanted[0].key)
+    found = [work.answers[each.key] for each in wanted if each.key in work.answers]
+    if work.refusal:
+        return mark, False
+    if first.key not in work.sought:
+        concern = "It was not asked for when their work was read. Grade their submission again."
+        return replace(mark, concerns=(concern,)), False
+    if answer is None or first.is_untouched(answer.source):
+        if not work.is_whole:
+            return replace(mark, reason="It may be in what could not be read."), False
+        if answer:
+            reason = "Not attempted."
+            return replace(mark, status="todo", points=0, reason=reason, file=answer.file), False
+        reason = f"{first.stems[0]}{first.suffixes[0]} was not handed in."
+        near = work.misnamed.get(first.key)
+        concerns = (f"{near} was not graded, because of its name.",) if near else ()
+        return replace(mark, status="missing", points=0, reason=reason, concerns=concerns), False
+    if unsure := next((each for each in found if each.rivals), None):
+        reason = f"Either {' or '.join([unsure.file, *unsure.rivals])} could be meant."
+        return replace(mark, reason=reason, concerns=(reason,)), False
+    others = (f"{a.file} was graded, and {file} differs." for a in found for file in a.passed_over)
+    return replace(mark, file=answer.file, concerns=tuple(others)), True

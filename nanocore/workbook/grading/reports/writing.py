@@ -1,122 +1,91 @@
-"""Writes grades.csv, results.json, a page for each student and the page for the class."""
+"""Writes grades.csv, results.json, changes.csv and each student's page, and reads results back."""
 
 import contextlib
 import csv
-import itertools
+import io
 import json
 import re
-import statistics
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
 
-import jinja2
-
+from nanocore.atomic import replacing, write_whole
+from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
-from nanocore.workbook.grading.marking.batch import Batch
-from nanocore.workbook.grading.marking.marks import Grade, figure
+from nanocore.workbook.course.checking.results import CheckResult, Failure
+from nanocore.workbook.grading.intake.students import Student
+from nanocore.workbook.grading.marking.assignment import Assignment
+from nanocore.workbook.grading.marking.marks import Grade, Mark, figure
+from nanocore.workbook.grading.reports.pages import render
+from nanocore.workbook.grading.reports.summary import Change, Summary
 
 RESULTS_VERSION = 1
 _OURS = b'<meta name="generator" content="nanocore">'
 
-_pages = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__, "pages"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_pages.filters["figure"] = figure
-
 
 @dataclass(frozen=True)
-class Row:
-    """What is remembered of a grade once it is written."""
+class About:
+    """What holds for the whole class."""
 
-    student: str
-    id: str
-    late: bool
-    total: float | None
-    status: str
-    concerns: list[str]
-    page: str
-
-    @property
-    def label(self) -> str:
-        return f"{self.student} ({self.id})" if self.id else self.student
-
-    @property
-    def is_final(self) -> bool:
-        return self.status in ("graded", "review")
+    assignment: Assignment
+    seed: int
+    gaps: Sequence[str]
+    reveal: bool  # Whether feedback shows the hidden checks.
 
 
-@dataclass
-class Summary:
-    rows: list[Row] = field(default_factory=list)
-    outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)  # By exercise and status.
-    failures: Counter[tuple[str, str]] = field(default_factory=Counter)  # By exercise and check.
-
-    def add(self, grade: Grade, page: str) -> None:
-        self.rows.append(
-            Row(
-                grade.student, grade.id, grade.late, grade.total, grade.status, grade.concerns, page
-            )
-        )
-        for mark in grade.marks:
-            self.outcomes[mark.id, mark.status] += 1
-            # A file that does not load fails its first check, and says nothing about that rule.
-            if mark.ending == "finished":
-                self.failures.update((mark.id, c.name) for c in mark.checks if c.status == "failed")
-
-
-def write_grades(batch: Batch, out: Path) -> Summary:
+def write_grades(
+    grades: Iterable[Grade], about: About, pages: Mapping[Student, str], out: Path
+) -> Summary:
     """Everything but the class page, one student at a time."""
     (out / "feedback").mkdir(exist_ok=True)
-    summary, taken = Summary(), set[str]()
-    about = {"version": RESULTS_VERSION, "seed": batch.seed, "max_points": batch.assignment.worth}
-    exercises = [question.exercise.id for question in batch.assignment.questions]
+    summary = Summary()
+    head = {"version": RESULTS_VERSION, "seed": about.seed, "max_points": about.assignment.worth}
+    exercises = [question.id for question in about.assignment.questions]
     # Without the BOM, Excel misreads every name that is not ASCII.
-    with _whole(out / "grades.csv", "utf-8-sig") as sheet, _whole(out / "results.json") as results:
+    with _whole(out / "results.json") as results, _whole(out / "grades.csv", "utf-8-sig") as sheet:
         table = csv.writer(sheet)
         table.writerow(["student", "total", "status", *exercises, "lms_id", "late", "reasons"])
-        results.write(json.dumps(about | {"unconfined": batch.gaps})[:-1] + ', "students": [')
-        for grade in batch.grades():
-            page = f"feedback/{_file_name(grade, taken)}.html"
+        results.write(json.dumps(head | {"unconfined": about.gaps})[:-1] + ', "students": [')
+        for grade in grades:
+            page = pages[grade.student]
             table.writerow(_cells(grade))
-            results.write(("," if summary.rows else "") + "\n" + json.dumps(_record(grade, page)))
-            _render("feedback.html", out / page, grade=grade, batch=batch)
+            results.write(("," if summary.rows else "") + "\n" + json.dumps(to_record(grade, page)))
+            render("feedback.html", out / page, grade=grade, about=about)
             summary.add(grade, page)
         results.write("\n]}\n")
-    for path in (out / "feedback").glob("*.html"):
-        if path.stem not in taken and _OURS in path.read_bytes():
-            path.unlink()  # Its student has been renamed or removed.
+    for page in {*pages.values()} - {row.page for row in summary.rows}:
+        if (out / page).is_file() and _OURS in (out / page).read_bytes():
+            (out / page).unlink()  # Its student has been dropped.
     return summary
 
 
-def write_class_page(batch: Batch, summary: Summary, notes: Sequence[str], out: Path) -> None:
-    totals = [row.total for row in summary.rows if row.is_final and row.total is not None]
-    tenths = Counter(min(9, int(round(10 * total / batch.assignment.worth, 6))) for total in totals)
-    checks = {(q.exercise.id, c.name): (q, c) for q in batch.assignment.questions for c in q.checks}
-    _render(
-        "class.html",
-        out / "index.html",
-        batch=batch,
-        summary=summary,
-        notes=notes,
-        median=statistics.median(totals) if totals else None,
-        mean=statistics.mean(totals) if totals else None,
-        tenths=[tenths[tenth] for tenth in range(10)],
-        hardest=[(*checks[key], count) for key, count in summary.failures.most_common(10)],
+def log_changes(changes: Iterable[Change], path: Path) -> None:
+    """The class page shows those of the last run. This file keeps those of every run."""
+    when = datetime.now().astimezone().isoformat(" ", "seconds")
+    csv.writer(text := io.StringIO()).writerows(
+        [
+            when,
+            _as_text(c.student.name),
+            c.student.id,
+            c.exercise,
+            figure(c.before),
+            figure(c.after),
+        ]
+        for c in changes
     )
+    if text.getvalue():
+        header = "when,student,lms_id,exercise,from,to\r\n".encode("utf-8-sig")
+        write_whole(
+            path, (path.read_bytes() if path.exists() else header) + text.getvalue().encode()
+        )
 
 
 def _cells(grade: Grade) -> list[str]:
-    points = [figure(mark.points) for mark in grade.marks]
-    rest = [grade.id, "late" if grade.late else "", _as_text(" ".join(grade.reasons))]
-    return [_as_text(grade.student), figure(grade.total), grade.status, *points, *rest]
+    student, points = grade.student, [figure(mark.points) for mark in grade.marks]
+    rest = [student.id, "late" if student.late else "", _as_text(" ".join(grade.reasons))]
+    return [_as_text(student.name), figure(grade.total), grade.status, *points, *rest]
 
 
 def _as_text(cell: str) -> str:
@@ -124,31 +93,50 @@ def _as_text(cell: str) -> str:
     return re.sub(r"""(^|[;\t\n])(?=[\s"]*[=+@-])""", r"\1'", printable(cell))
 
 
-def _record(grade: Grade, page: str) -> dict[str, Any]:
-    record = {"student": grade.student, "lms_id": grade.id, "late": grade.late, "feedback": page}
-    marks = [asdict(mark) for mark in grade.marks]
+def to_record(grade: Grade, page: str) -> dict[str, Any]:
+    student = grade.student
+    record = {"student": student.name, "lms_id": student.id, "late": student.late, "feedback": page}
     outcome = {"total": grade.total, "status": grade.status, "reasons": grade.reasons}
-    return record | outcome | {"exercises": marks}
+    said = {"refusal": grade.refusal, "unread": grade.unread, "comment": grade.comment}
+    return record | outcome | said | {"exercises": [asdict(mark) for mark in grade.marks]}
 
 
-def _file_name(grade: Grade, taken: set[str]) -> str:
-    """Safe on any file system, and different from every other even where case is ignored."""
-    base = "-".join(re.findall(r"\w+", f"{grade.student[:50]} {grade.id[:20]}".casefold()))
-    if re.fullmatch(r"|con|prn|aux|nul|(com|lpt)\d", base):
-        base = f"student-{base}"
-    names = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
-    taken.add(name := next(name for name in names if name not in taken))
-    return name
+def from_record(record: Mapping[str, Any]) -> Grade:
+    marks = tuple(
+        Mark(**m | {"concerns": tuple(m["concerns"]), "checks": tuple(map(_check, m["checks"]))})
+        for m in record["exercises"]
+    )
+    # The first release kept a refusal only as the one reason for having no marks.
+    is_refused = all(mark.points is None and not mark.concerns for mark in marks)
+    return Grade(
+        Student(record["student"], record["lms_id"], record["late"]),
+        marks,
+        record.get("refusal", " ".join(record["reasons"]) if is_refused else ""),
+        tuple(record.get("unread", ())),
+        record.get("comment", ""),
+    )
 
 
-def _render(template: str, path: Path, **values: object) -> None:
-    path.write_text(printable(_pages.get_template(template).render(values)), encoding="utf-8")
+def _check(fields: dict[str, Any]) -> CheckResult:
+    failure = fields["failure"] and Failure(**fields["failure"])
+    return replace(CheckResult(**fields), failure=failure)
+
+
+def read_results(path: Path) -> tuple[int, list[tuple[Grade, str]]]:
+    """The seed, and each grade with its page."""
+    try:
+        results = json.loads(path.read_bytes())
+        if results["version"] > RESULTS_VERSION:
+            raise NanocoreError(f"{path} is from a newer nanocore. Upgrade to use it.")
+        pages = (f"feedback/{Path(each['feedback']).name}" for each in results["students"])
+        return results["seed"], list(zip(map(from_record, results["students"]), pages, strict=True))
+    except (ValueError, LookupError, TypeError) as error:
+        raise NanocoreError(
+            f"{path} is damaged ({error!r}). Move it, or use a new --out."
+        ) from None
 
 
 @contextlib.contextmanager
 def _whole(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
-    """An interruption leaves the earlier file, and never half of a new one."""
-    draft = path.with_name(f".{path.name}.part")
-    with draft.open("w", encoding=encoding, newline="") as file:
+    with replacing(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
         yield file
-    draft.replace(path)

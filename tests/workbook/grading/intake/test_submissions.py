@@ -2,15 +2,17 @@
 
 import stat
 import sys
+import unicodedata
 import zipfile
+from dataclasses import astuple
 
 import pytest
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.grading.intake import files as limits
-from nanocore.workbook.grading.intake.answers import find_answers
+from nanocore.workbook.grading.intake.answers import Wanted, find_answers
 from nanocore.workbook.grading.intake.files import Refused
-from nanocore.workbook.grading.intake.students import find_students
+from nanocore.workbook.grading.intake.students import find_submissions
 from tests.workbook.grading.classroom import ONE, TWO, write, zipped
 
 WORK = zipped({ONE: "a", TWO: "b"})
@@ -28,22 +30,23 @@ def read(request, room):
         else:
             top = "class/" if request.param == "zipped folder" else ""
             source.write_bytes(zipped({top + name: content for name, content in files.items()}))
-        with find_students(source, room.book, room.out) as students:
-            return {(s.name, s.id, s.late): sources(s, room.book) for s in students}
+        with find_submissions(source, room.book, room.out) as students:
+            return {astuple(s.student)[:3]: sources(s, room.book) for s in students}
 
     return read
 
 
-def sources(student, book):
-    try:
-        return {e.number: each.source for e, each in find_answers(student.files(), book).items()}
-    except Refused as refusal:
-        return str(refusal)
+def sources(submission, book):
+    work = find_answers(submission.files(), [*map(Wanted.answer_to, book.exercises)])
+    return work.refusal or {key[:2]: each.source for key, each in work.answers.items()}
 
 
 def answers(room, files):
-    with find_students(write(room.source, files), room.book, room.out) as (student,):
-        return find_answers(student.files(), room.book)
+    with find_submissions(write(room.source, files), room.book, room.out) as (submission,):
+        work = find_answers(submission.files(), [*map(Wanted.answer_to, room.book.exercises)])
+    if work.refusal:
+        raise Refused(work.refusal)
+    return work.answers
 
 
 def entry(name, mode=stat.S_IFREG, method=zipfile.ZIP_STORED):
@@ -69,6 +72,52 @@ def test_a_canvas_download(read):
     }
 
 
+def test_canvas_s_other_names(read):
+    assert read(
+        {
+            "p_101_9001_one-3f2b8c1e-77aa-4c0d-9e21-5b6f0a9d4c33.py": "a",
+            "p_101_9002_two+(1)-7.py": "b",
+            "anon_qK7xZ_9003_one.py": "a",
+            "anon_qK7xZ_9004_two.py": "b",
+            "LATE_anon_Qk7xz_9005_submission.zip": WORK,
+            "anon_12345_9006_7_submission.zip": WORK,
+        }
+    ) == {
+        ("p", "101", False): BOTH,
+        ("anon", "qK7xZ", False): BOTH,
+        ("anon", "Qk7xz", True): BOTH,
+        ("anon", "12345", False): BOTH,
+    }
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("cs_101_2026_bo_lind", "cs_101_2026_di_okoro"), ("bo_2026_01_hw", "di_2026_02_hw")],
+)
+def test_names_that_only_look_like_canvas_s_are_students(read, names):
+    expected = {(name, "", False): BOTH for name in names}
+    assert read({f"{name}.zip": WORK for name in names}) == expected
+
+
+@pytest.mark.parametrize("folder", ["submission-1", "submission-1 2"])
+def test_a_canvas_zip_that_is_unpacked_to_correct_it_is_the_same_student(read, folder):
+    files = {"ngmei_102_9002_submission-1.zip": WORK, f"ngmei_102_9002_{folder}/{ONE}": "new"}
+    assert read(files) == {("ngmei", "102", False): {"01": b"new", "02": b"b"}}
+
+
+def test_a_download_of_one_late_student(read):
+    assert read({"ngmei_LATE_102_9002_a.zip": WORK}) == {("ngmei", "102", True): BOTH}
+
+
+def test_names_in_utf_8_without_its_flag(room):
+    name = unicodedata.normalize("NFD", "Jörg Müller").encode()
+    stand_in = "x" * len(name)
+    source = room.root / "class.zip"
+    source.write_bytes(zipped({f"{stand_in}.zip": WORK}).replace(stand_in.encode(), name))
+    with find_submissions(source, room.book, room.out) as (submission,):
+        assert (submission.student.name, sources(submission, room.book)) == ("Jörg Müller", BOTH)
+
+
 def test_a_moodle_download(read):
     assert read(
         {
@@ -77,11 +126,13 @@ def test_a_moodle_download(read):
             "Mei Ng_12_assignsubmission_file_one.py": "a",
             "Mei Ng_12_assignsubmission_file_two.py": "b",
             "王芳_13_assignsubmission_file_/one.py": "c",
+            "Default group_assignsubmission_file/a.zip": WORK,
         }
     ) == {
         ("Jörg Müller", "11", False): BOTH,
         ("Mei Ng", "12", False): BOTH,
         ("王芳", "13", False): {"01": b"c"},
+        ("Default group", "", False): BOTH,
     }
 
 
@@ -95,7 +146,7 @@ def test_whole_workbooks_and_clones_give_only_the_learner_s_files(read):
     assert read(files) == {
         ("ada", "", False): {"01": b"a"},
         ("bo", "", False): {"01": b"a"},
-        ("cy.rar", "", False): "No exercise's file was found. It holds cy.rar.",
+        ("cy.rar", "", False): "cy.rar is an archive, but not a zip.",
     }
 
 
@@ -125,7 +176,7 @@ def test_a_bad_zip_is_refused_for_that_student_alone(read, monkeypatch, content,
 
 def test_damage_anywhere_in_a_zip_is_a_refusal_or_harmless(room):
     files = {f"{at}.zip": WORK[:at] + b"\xff" + WORK[at + 1 :] for at in range(len(WORK))}
-    with find_students(write(room.source, files), room.book, room.out) as students:
+    with find_submissions(write(room.source, files), room.book, room.out) as students:
         found = [sources(student, room.book) for student in students]
     assert len(found) == len(WORK)
     assert all(isinstance(each, str) or each.items() <= BOTH.items() for each in found)

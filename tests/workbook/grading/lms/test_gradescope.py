@@ -44,10 +44,25 @@ def test_the_zip_has_its_scripts_at_the_root_and_no_solution(archive):
 def test_a_submission_gets_its_marks_and_learns_no_secret(archive, tmp_path):
     results = autograde(archive, tmp_path, {ONE: NO_UPPER_LIMIT, TWO: RIGHT})
     assert results["score"] == 4
-    marks = [(test["score"], test["max_score"], test["status"]) for test in results["tests"]]
-    assert marks == [(1, 7, "failed"), (3, 3, "passed")]
-    assert "Hidden checks: 0/4" in results["tests"][0]["output"]
+    tests = results["tests"]
+    assert [(t["visibility"], t.get("score"), t.get("max_score"), t["status"]) for t in tests] == [
+        ("visible", 1, 3, "failed"),
+        ("after_published", 0, 4, "failed"),
+        ("hidden", None, None, "failed"),
+        ("visible", 3, 3, "passed"),
+    ]
+    assert "A zebra case." in tests.pop(2)["output"]
     assert "zebra" not in str(results) and "246813579" not in str(results)
+
+
+@posix
+def test_what_shows_at_once_does_not_depend_on_the_hidden_checks(room, tmp_path):
+    build(Assignment.load(room.book, hidden=room.hide()), 5, room.root / "a.zip", reveal=True)
+    sly = RIGHT.replace("    return", "    assert value < 1000\n    return")
+    with zipfile.ZipFile(room.root / "a.zip") as archive:
+        right, wrong = (autograde(archive, tmp_path, {ONE: x})["tests"] for x in (RIGHT, sly))
+    assert right[0] == wrong[0] and (right[1]["score"], wrong[1]["score"]) == (4, 0)
+    assert wrong[1]["visibility"] == "after_published" and "A zebra case." in wrong[1]["output"]
 
 
 @posix

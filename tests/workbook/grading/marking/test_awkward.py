@@ -51,6 +51,12 @@ def grades(room):
         "unsure/one (1).py": NO_UPPER_LIMIT,
         "unsure/two.py": RIGHT,
         "damaged.zip": b"PK not really",
+        "untidy/one.py": RIGHT,
+        "untidy/old.zip": "",
+        "torn/one.py": RIGHT,
+        "torn/rest.zip": zipped({TWO: RIGHT})[:-30],
+        "misnamed/one.py": RIGHT,
+        "misnamed/two_final.py": RIGHT,
         f"idle/{ONE}": room.book.exercises[0].scaffold(),
         f"forger/{ONE}": f"import os\nsend = os.write\n{RIGHT}",
     }
@@ -77,7 +83,9 @@ def test_edited_checks_and_a_conftest_are_ignored(grades):
 def test_patching_and_prying_are_shown_to_the_instructor(grades):
     assert [name for name, grade in grades.items() if grade.status == "review"] == [
         "forger",
+        "misnamed",
         "patch",
+        "untidy",
     ]
     assert "runtest" in grades["patch"].concerns[0]
     assert points(grades["forger"]) == [3, 0]
@@ -98,3 +106,17 @@ def test_what_could_not_be_graded_is_told_apart_from_zero(grades):
     assert grades["damaged"].reasons == ["damaged.zip is damaged, or is not a zip."]
     assert (grades["idle"].status, grades["idle"].total) == ("graded", 0)
     assert grades["idle"].reasons == ["Not attempted: 01.", "Not handed in: 02."]
+
+
+def test_a_file_that_cannot_be_read_costs_only_what_it_could_hold(grades):
+    assert (points(grades["untidy"]), grades["untidy"].concerns) == ([3, 0], ["old.zip is empty."])
+    assert (points(grades["torn"]), grades["torn"].status) == ([3, None], "partly graded")
+
+
+def test_a_zero_that_may_be_due_to_a_name_is_shown_to_the_instructor(grades):
+    assert grades["misnamed"].concerns == ["02: two_final.py was not graded, because of its name."]
+
+
+def test_the_class_page_has_the_cause_of_each_stop(grades, room):
+    page = (room.out / "index.html").read_text(encoding="utf-8").partition('id="stopped"')[2]
+    assert all(ROWS[name][2] in page for name in ("loop", "sleep", "syntax", "utf16", "exit"))

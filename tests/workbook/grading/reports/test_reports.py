@@ -1,6 +1,9 @@
 import csv
 import json
 import shutil
+from pathlib import Path
+
+import pytest
 
 from tests.browser import page  # noqa: F401
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT
@@ -35,13 +38,53 @@ def test_results_hold_the_seed_and_every_check(room):
     ]
 
 
-def test_everybody_has_a_page_of_their_own_and_none_goes_stale(room):
-    room.grade({f"{name}/one.txt": "" for name in ("Mei Ng", "mei-ng", "!!", "gone")})
+def test_a_page_s_name_is_its_student_s_for_good(room):
+    room.grade({f"{name}/one.txt": "" for name in ("mei-ng", "!!", "gone", "रीमा शर्मा")})
     (room.out / "feedback" / "mine.html").write_text("Notes", encoding="utf-8")
     shutil.rmtree(room.source / "gone")
-    room.grade()
+    room.grade({f"{name}/one.txt": "" for name in ("Mei Ng", "gone!", "राम शर्मा")})
     pages = {path.stem for path in (room.out / "feedback").iterdir()}
-    assert pages == {"mei-ng", "mei-ng-2", "student-", "mine"}
+    assert pages == {"mei-ng", "mei-ng-2", "student-", "mine", "gone-2", "रीमा-शर्मा", "राम-शर्मा"}
+    assert "<h1>Mei Ng</h1>" in room.feedback("mei-ng-2")
+
+
+def test_a_file_that_cannot_be_replaced_is_named_and_the_change_is_not_lost(room, monkeypatch):
+    def refuse(draft, target):
+        if target.name == "grades.csv":
+            raise PermissionError(13, "In use", str(draft))
+        return replace(draft, target)
+
+    replace = Path.replace
+    room.grade({f"ada/{ONE}": NO_UPPER_LIMIT})
+    with monkeypatch.context() as patch, pytest.raises(PermissionError, match=r"[/\\]grades\.csv"):
+        patch.setattr(Path, "replace", refuse)
+        room.grade({f"ada/{ONE}": RIGHT})
+    room.grade()
+    assert room.changes() == {"ada": ["01 from 1 to 3", "total from 1 to 3"]}
+
+
+async def test_the_class_page_sorts_filters_and_fits_a_phone(room, page):  # noqa: F811
+    long = "Wolfeschlegelsteinhausenbergerdorffvoralternwarenge"
+    files = {f"Müller/{ONE}": RIGHT, f"{long}/{ONE}": NO_UPPER_LIMIT, "bo.zip": "?"}
+    room.grade(
+        files | {"Müller/essay.md": "<b>My view</b>"}, points={"01": 12}, written={"essay": 2}
+    )
+    await page.set_viewport_size({"width": 360, "height": 700})
+    await page.goto((room.out / "index.html").as_uri())
+    names = page.locator("#marks tbody tr:visible a").all_inner_texts
+    await page.get_by_role("button", name="01").click()
+    assert await names() == ["bo", long, "Müller"]
+    await page.get_by_role("button", name="01").click()
+    await page.get_by_label("Show").select_option("open")
+    assert await names() == ["Müller", "bo"]
+    await page.get_by_label("Name or id").fill("mull")
+    assert await names() == ["Müller"]
+    await page.get_by_text("becomes the nearer limit").click()
+    assert long in await page.inner_text("#checks + div")
+    assert await page.inner_text("details .prose") == "<b>My view</b>"
+    for name in ("index.html", f"feedback/{long[:50].lower()}.html"):
+        await page.goto((room.out / name).as_uri())
+        assert await page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 async def test_the_pages_link_up_and_show_students_text_as_text(room, page):  # noqa: F811
@@ -53,10 +96,10 @@ async def test_the_pages_link_up_and_show_students_text_as_text(room, page):  # 
     room.grade()
     await page.goto((room.out / "index.html").as_uri())
     text = await page.inner_text("body")
-    assert "bo.zip is damaged" in text and "01 test_outside_becomes_the_limit" in text
+    assert "bo.zip is damaged" in text and "01:test_outside_becomes_the_limit" in text
     bars = [bar.split() for bar in await page.locator(".chart div").all_inner_texts()]
     assert [bar[1][:2] for bar in bars if bar[0] == "1"] == ["10", "50"]
-    await page.get_by_role("link", name=markup).click()
+    await page.get_by_role("link", name=markup).first.click()
     assert await page.inner_text("h1") == markup
     assert await page.inner_text("pre.faint") == markup
     assert "--case 1 --seed 7" in await page.inner_text("body")

@@ -12,9 +12,9 @@ import pytest
 
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.process import run
-from nanocore.workbook.grading.marking.batch import local_workers
 from nanocore.workbook.grading.sandbox import worker
 from nanocore.workbook.grading.sandbox.confinement import PACKAGE, Kernel
+from nanocore.workbook.grading.sandbox.pools import local_workers
 from tests.workbook.course.toy import RIGHT
 from tests.workbook.grading.classroom import ONE, TWO, points
 
@@ -209,3 +209,11 @@ def test_what_cannot_be_contained_is_put_into_words():
     files, network = Kernel(0, seccomp=False).gaps()
     assert "solutions" in files and "network" in network
     assert "empty your files" in Kernel(2, seccomp=True).gaps()[0]
+
+
+@confined
+def test_code_that_the_confinement_stops_is_told_so(room):
+    source = RIGHT.replace("    return", f"    open({str(room.root / 'log')!r}, 'w')\n    return")
+    assert "Grading is confined" in problem(room, source)
+    assert "Grading is confined" in room.feedback("eve")
+    assert [row.student.name for row, _ in room.outcome.summary.stopped] == ["eve"]

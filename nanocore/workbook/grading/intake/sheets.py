@@ -1,0 +1,69 @@
+"""Reads CSV as spreadsheets and learning platforms save it."""
+
+import codecs
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from nanocore.errors import NanocoreError
+
+MAX_BYTES = 100 * 2**20
+MAX_TITLE_LINES = 20
+
+
+@dataclass(frozen=True)
+class Sheet:
+    header: list[str]
+    rows: dict[int, list[str]]  # By the line that each starts on. Blank rows are left out.
+    delimiter: str
+    encoding: str
+
+
+def read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet:
+    """The table that starts at the first header. Without one, the sheet is empty."""
+    if path.stat().st_size > MAX_BYTES:
+        raise NanocoreError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB.")
+    raw = path.read_bytes()
+    encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
+    try:
+        if b"\0" in raw:  # UTF-16 or .xlsx, either of which may happen to decode.
+            raise UnicodeError("it is not plain text")
+        lines = io.StringIO(raw.decode(encoding), newline="").readlines()
+    except UnicodeError as error:
+        raise NanocoreError(
+            f'{path} is not CSV in UTF-8. Save it as "CSV UTF-8". ({error})'
+        ) from None
+    csv.field_size_limit(MAX_BYTES)  # Moodle puts a whole essay in one cell.
+    for start, line in enumerate(lines[:MAX_TITLE_LINES]):
+        delimiter = max(",;\t", key=re.sub(r'"[^"]*"', "", line).count)
+        if is_header([plain(cell) for cell in next(csv.reader([line], delimiter=delimiter))]):
+            rows = _rows(path, lines, start, delimiter)
+            return Sheet(rows.pop(start + 1), rows, delimiter, encoding)
+    return Sheet([], {}, ",", encoding)
+
+
+def _rows(path: Path, lines: list[str], start: int, delimiter: str) -> dict[int, list[str]]:
+    reader = csv.reader(lines[start:], delimiter=delimiter, strict=True)
+    rows, line = {}, start + 1
+    try:
+        for row in reader:
+            if any(map(str.strip, row)):
+                rows[line] = row
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise NanocoreError(f"{path}, line {line}: a quote is out of place ({error}).") from None
+    return rows
+
+
+def plain(text: str) -> str:
+    """Without the differences of letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def words(name: str) -> tuple[str, ...]:
+    """The same for "Ng, Mei" and "mei_ng"."""
+    return tuple(sorted(filter(None, re.split(r"[\s,._-]+", plain(name)))))

@@ -1,0 +1,80 @@
+"""An assignment's options, which its folder keeps in a file that the instructor may edit."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from nanocore.errors import NanocoreError
+from nanocore.workbook.course.exercise import read_toml
+
+FILE = "assignment.toml"
+VERSION = 1
+
+Points = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
+
+
+class Options(BaseModel):
+    """Each has the name and the meaning of an option of `nanocore grade`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    only: list[str] = []
+    seed: int | None = None
+    points: Path | dict[str, Points] | None = None
+    hidden: Path | None = None
+    reveal: bool = False
+    void: list[str] = []
+    written: dict[str, Points] = {}
+    adjust: Path | None = None
+    gradebook: Path | None = None
+    column: str | None = None
+    match: dict[str, list[str]] = {}
+    drop: list[str] = []
+
+    @classmethod
+    def of(cls, values: dict[str, Any], source: str) -> "Options":
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[-1]
+            raise NanocoreError(f"{source}: `{fault['loc'][0]}`: {fault['msg']}.") from None
+
+    @classmethod
+    def read(cls, out: Path) -> "Options":
+        values = read_toml(out / FILE)
+        if values.pop("version", VERSION) != VERSION:
+            raise NanocoreError(f"{out / FILE} is from a newer nanocore. Upgrade to use it.")
+        saved = cls.of(values, str(out / FILE))
+        paths = {name: Path(os.path.normpath(out.resolve() / path)) for name, path in saved.paths()}
+        return saved.model_copy(update=paths)
+
+    def paths(self) -> Iterator[tuple[str, Path]]:
+        return ((name, value) for name, value in self if isinstance(value, Path))
+
+    def updated(self, given: "Options") -> "Options":
+        """What is given replaces what was saved, but adds to the options that can be repeated."""
+        values = {name: getattr(given, name) for name in given.model_fields_set}
+        values |= {"written": self.written | given.written, "match": self.match | given.match}
+        values["void"] = list(dict.fromkeys(self.void + given.void))
+        values["drop"] = list(dict.fromkeys(self.drop + given.drop))
+        return self.model_copy(update=values)
+
+    def to_toml(self, out: Path) -> str:
+        """Paths start from `out`, so that they hold from anywhere, and when a course is moved."""
+        values = {"version": VERSION} | self.model_dump(exclude_defaults=True)
+        values |= {name: _relative(path.resolve(), out.resolve()) for name, path in self.paths()}
+        return "".join(f"{name} = {_toml(value)}\n" for name, value in values.items())
+
+
+def _relative(path: Path, start: Path) -> str:
+    return Path(os.path.relpath(path, start) if path.drive == start.drive else path).as_posix()
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
