@@ -1,4 +1,4 @@
-"""The learner's commands, and the author's `verify`."""
+"""The commands of a learner, and of whoever writes or hands out the workbook."""
 
 import json
 import os
@@ -20,6 +20,9 @@ app = typer.Typer()
 _HELP = "A number or a name, such as 01."
 Named = Annotated[str, typer.Argument(metavar="EXERCISE", help=_HELP)]
 MaybeNamed = Annotated[str | None, typer.Argument(metavar="[EXERCISE]", help=_HELP)]
+Hidden = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Run the hidden checks in DIR too.")
+]
 
 _STYLES: dict[str, dict[str, Any]] = {
     "plain": {},
@@ -41,11 +44,11 @@ def _say(text: str) -> None:
     typer.echo(printable(text))
 
 
-def _report(folder: Path | None = None) -> "Report":
+def _report(folder: Path | None = None, hidden: Path | None = None) -> "Report":
     from nanocore.workbook.course.learning.report import Report, under_make
     from nanocore.workbook.course.workbook import Workbook
 
-    report = Report(Workbook.find(), under_make(), folder)
+    report = Report(Workbook.find(), under_make(), folder, hidden)
     _show(report.notes(), err=True)
     return report
 
@@ -62,6 +65,7 @@ def check(
     only: Annotated[str | None, typer.Option(metavar="CHECK", help="Run one check.")] = None,
     case: Annotated[int | None, typer.Option(min=1, help="Run one case of that check.")] = None,
     pdb: Annotated[bool, typer.Option("--pdb", help="Step through your code.")] = False,
+    hidden: Hidden = None,
 ) -> None:
     """Check one exercise, or show your progress and what to do next."""
     from nanocore.workbook.course.learning.progress import check_all, check_one, current
@@ -72,14 +76,16 @@ def check(
         raise NanocoreError("Nobody can type into `!`. For --pdb, open File > New > Terminal.")
     if case and not only:
         raise NanocoreError("--case needs --only, to say which check the case belongs to.")
-    report = _report(folder)
+    report = _report(folder, hidden)
     book = report.book
     if exercise:
         chosen = book.exercise(exercise)
-        results = [check_one(book, chosen, folder, seed=seed, only=only, case=case, pdb=pdb)]
+        results = [
+            check_one(book, chosen, folder, seed=seed, only=only, case=case, pdb=pdb, hidden=hidden)
+        ]
         lines = report.exercise(results[0], partial=bool(only))
     else:
-        results = check_all(book, folder, seed=seed)
+        results = check_all(book, folder, seed=seed, hidden=hidden)
         lines = report.course(results, current(results))
     if as_json:
         by_number = sorted(results, key=lambda result: result.id)
@@ -185,12 +191,12 @@ def submit(
 ) -> None:
     """Make the zip of your answers to hand in."""
     from nanocore.workbook.course.judging.attempt import only_one_file
-    from nanocore.workbook.course.learning import learner
+    from nanocore.workbook.course.learning import submission
 
     book = _report().book
-    attempted = learner.submit(book, file)
+    attempted = submission.submit(book, file)
     for exercise in {each.file: each for each in attempted}.values():
-        for module in learner.left_behind(exercise):
+        for module in submission.left_behind(exercise):
             warning = f"{exercise.relative_file} imports your own `{module}`, and will fail."
             _show([[("bad", warning), ("plain", f" {only_one_file(exercise.file.stem)}")]])
     numbers = ", ".join(exercise.number for exercise in attempted) or "none"
@@ -198,30 +204,80 @@ def submit(
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")]) -> None:
+def update(
+    source: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DIR]", help="A newer handout. Default: the installed one."),
+    ] = None,
+) -> None:
+    """Bring in new and corrected files. Your work and your edits are kept."""
+    from nanocore.workbook.course.authoring import handout
+    from nanocore.workbook.course.authoring.update import update as bring_in
+    from nanocore.workbook.course.workbook import Workbook
+
+    book = _report().book
+    if source and not (source / "exercises").is_dir():
+        raise NanocoreError(f"{source} is not a handout's folder. To use a wheel, install it.")
+    if (book.root / "nanocore" / "workbook").is_dir():
+        raise NanocoreError("This is a clone of nanocore itself, which git keeps up to date.")
+    newer = handout.Handout.of(Workbook.find(source or handout.original()))
+    changes = 0
+    for change in bring_in(book, newer):
+        changes += 1
+        if change.note or "/." not in change.name:
+            _show([[("faint", f"{change.verb:>9} "), ("plain", change.name)]])
+            _show([("plain", f"{'':9} {line}")] for line in change.note.splitlines())
+    _say(f"Your workbook is {'now ' if changes else ''}up to date with nanocore {newer.version}.")
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")],
+    only: Annotated[
+        str | None, typer.Option(metavar="LIST", help="These exercises, such as 01-03,05.")
+    ] = None,
+    wheel: Annotated[
+        bool | None, typer.Option(help="Add nanocore as a wheel. Default: with --only.")
+    ] = None,
+) -> None:
     """Write a learner's copy of the workbook, with no solutions."""
     from nanocore.workbook.course.authoring.handout import original, write_copy
 
-    write_copy(folder, original())
+    if only == "":
+        raise NanocoreError("--only is empty. Leave it out to hand out everything.")
+    packed = write_copy(folder, original(), only, wheel=bool(only) if wheel is None else wheel)
     _say(f"Wrote a workbook in {folder}. Go there and run `nanocore check`.")
+    if packed:
+        _say(f'Learners first run: pip install "./{packed.name}[lab]"')
 
 
 @app.command()
 def verify(
     exercise: MaybeNamed = None,
     seeds: Annotated[int, typer.Option(min=0, help="Further seeds for the right answers.")] = 2,
+    hidden: Hidden = None,
 ) -> None:
     """For authors: prove that an exercise passes right answers and rejects wrong ones."""
     from nanocore.workbook.course.authoring import verify as proof
 
     book = _report().book
+    extra = book.hidden_checks(hidden) if hidden else {}
     sound = True
     for chosen in book.select(exercise):
-        problems = proof.verify(book, chosen, seeds)
-        _show([[("bad", "FAIL") if problems else ("good", "pass"), ("plain", f" {chosen.id}")]])
+        problems = proof.verify(book, chosen, seeds, extra.get(chosen))
+        name = f" {chosen.id}, with its hidden checks" if chosen in extra else f" {chosen.id}"
+        _show([[("bad", "FAIL") if problems else ("good", "pass"), ("plain", name)]])
         for problem in problems:
             _say("  - " + problem.replace("\n", "\n    "))
         sound = sound and not problems
         if not problems:
             chosen.note_scaffold()
     raise typer.Exit(0 if sound else 1)
+
+
+@app.command()
+def syllabus() -> None:
+    """Print a plan of the course, with hours and each exercise's usual mistakes."""
+    from nanocore.workbook.course.authoring.syllabus import syllabus as lines
+
+    _say("\n".join(lines(_report().book)))

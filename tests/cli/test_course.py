@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from nanocore.cli.course import app
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.authoring import handout
-from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT, write_workbook
+from tests.workbook.course.toy import HEADER, NO_UPPER_LIMIT, RIGHT, write_workbook
 
 ONE = Path("exercises/01_one/one.py")
 TWO = Path("exercises/02_two/two.py")
@@ -164,7 +164,7 @@ def test_submit_zips_only_the_learners_files():
     ONE.write_bytes(b"mine")
     assert "attempted: 01 (of 2)" in nanocore("submit").stdout
     with zipfile.ZipFile("submission.zip") as archive:
-        assert archive.namelist() == [ONE.as_posix(), TWO.as_posix()]
+        assert archive.namelist() == [ONE.as_posix(), TWO.as_posix(), "submission.json"]
         assert archive.read(ONE.as_posix()) == b"mine"
 
 
@@ -176,7 +176,13 @@ def test_init_hands_out_clean_scaffolds_and_overwrites_nothing(book, monkeypatch
     nanocore("init ../copy")
     monkeypatch.chdir("../copy")
     names = {path.name for path in Path().iterdir()}
-    assert names == {".gitignore", "Makefile", "README.md", "exercises", "lessons"}
+    assert names - {".handout.json"} == {
+        ".gitignore",
+        "Makefile",
+        "README.md",
+        "exercises",
+        "lessons",
+    }
     assert [path.name for path in Path("lessons").iterdir()] == ["01_first.ipynb"]
     assert marks("check") == (0, [("todo", 0), ("todo", 0)])
     ONE.write_bytes(b"mine")
@@ -252,3 +258,30 @@ def test_a_scaffold_that_has_been_corrected_since_is_no_attempt():
     nanocore("verify 01 --seeds 0")
     ONE.with_name(".scaffold.py").write_bytes(b"# Corrected.\n" + ONE.read_bytes())
     assert marks("check") == (0, [("todo", 0), ("todo", 0)])
+
+
+def test_a_submission_has_written_answers_and_says_what_it_was_checked_with():
+    def about():
+        nanocore("submit")
+        with zipfile.ZipFile("submission.zip") as archive:
+            assert archive.read("written/essay.md") == b"Because."
+            return json.loads(archive.read("submission.json"))
+
+    Path("written").mkdir()
+    Path("written/essay.md").write_bytes(b"Because.")
+    before = about()
+    assert process("--version").stdout == f"nanocore {before['nanocore']}\n"
+    for path in (ONE, ONE.with_name("helper.py"), TWO.with_name("checks.py")):
+        path.write_bytes(b"pass")
+    assert [about()["checks"][id] == was for id, was in before["checks"].items()] == [True, False]
+
+
+def test_an_author_sees_a_hidden_failure_and_can_replay_it():
+    Path("hidden").mkdir()
+    check = "@points(4)\ndef test_far(answer): expect(answer.clamp(9, 0, 1), 2, 'it')"
+    Path("hidden/01_one.py").write_text(HEADER + check, encoding="utf-8")
+    assert marks("check --from solutions --hidden hidden") == (1, [("failed", 3), ("passed", 3)])
+    text = nanocore("check 01 --from solutions --hidden hidden").stdout
+    replay = text.split("Replay")[1].splitlines()[0].replace("nanocore", "")
+    assert "test_far (hidden)" in text and "expected: 2" in nanocore(replay).stdout
+    assert nanocore("verify 01 --seeds 0 --hidden hidden").exit_code == 1

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from nanocore.workbook.course.authoring.syllabus import syllabus
 from nanocore.workbook.course.authoring.verify import verify
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.process import run, run_all
@@ -44,3 +45,9 @@ def test_every_failed_prediction_says_why():
     checks = [c for result in run_all(jobs) for c in result.checks if "predicted" in c.name]
     assert len(checks) >= 17
     assert [check.name for check in checks if not check.failure.why] == []
+
+
+def test_the_syllabus_is_fresh():
+    page = "\n".join(syllabus(Workbook.find(ROOT))) + "\n"
+    stored = (ROOT / "docs" / "syllabus.md").read_text(encoding="utf-8")
+    assert stored == page, "Run: nanocore syllabus > docs/syllabus.md"

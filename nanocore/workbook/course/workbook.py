@@ -8,6 +8,10 @@ from nanocore.errors import NanocoreError
 from nanocore.workbook.course.exercise import Exercise
 
 
+class NoSuchExercise(NanocoreError):
+    """It is mistyped, or has not been handed out yet."""
+
+
 @dataclass(frozen=True)
 class Workbook:
     root: Path
@@ -37,7 +41,7 @@ class Workbook:
             if key in (name.lower().lstrip("0") for name in names):
                 return exercise
         known = ", ".join(exercise.id for exercise in self.exercises)
-        raise NanocoreError(f"There is no exercise {wanted!r}. There are: {known}.")
+        raise NoSuchExercise(f"There is no exercise {wanted!r}. There are: {known}.")
 
     def select(self, wanted: str | None) -> tuple[Exercise, ...]:
         return (self.exercise(wanted),) if wanted else self.exercises
@@ -56,7 +60,10 @@ class Workbook:
 
     def lesson(self, exercise: Exercise) -> str | None:
         """The notebook that teaches an exercise, relative to the root."""
-        found = sorted(self.root.glob(f"lessons/{exercise.lesson}_*.ipynb"), key=_name_length)
+        return self.lesson_numbered(exercise.lesson)
+
+    def lesson_numbered(self, number: str) -> str | None:
+        found = sorted(self.root.glob(f"lessons/{number}_*.ipynb"), key=_name_length)
         return f"lessons/{found[0].name}" if found else None
 
     def solution(self, exercise: Exercise) -> Path:
@@ -67,6 +74,20 @@ class Workbook:
                 "Try a hint, or ask your instructor."
             )
         return path
+
+    def hidden_checks(self, folder: Path) -> dict[Exercise, Path]:
+        """An instructor's further checks: a file for an exercise, named after it."""
+        found: dict[Exercise, Path] = {}
+        for path in sorted(folder.glob("[!.]*.py")):
+            try:
+                exercise = self.exercise(path.name)
+            except NanocoreError as error:
+                raise NanocoreError(f"{path} must be named after an exercise. {error}") from None
+            if found.setdefault(exercise, path) != path:
+                raise NanocoreError(f"{found[exercise]} and {path} are for the same exercise.")
+        if not found:
+            raise NanocoreError(f"{folder} holds no hidden checks. They go in NN_name.py.")
+        return found
 
     def answer_file(self, exercise: Exercise, folder: Path | None = None) -> Path:
         """Where an answer is, or would be: in `exercises/`, or else in `folder`."""

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.course.authoring.handout import write_copy
+from nanocore.workbook.course.authoring.handout import Handout, write_copy
 from nanocore.workbook.course.authoring.verify import verify
 from nanocore.workbook.course.learning import learner
 from nanocore.workbook.course.learning.progress import check_all, check_one, check_stages, current
 from nanocore.workbook.course.learning.report import Report
+from nanocore.workbook.course.learning.submission import submit
 from nanocore.workbook.course.workbook import Workbook
 from tests.workbook.course.toy import HEADER, RIGHT, write_workbook
 
@@ -109,9 +110,17 @@ def test_taking_a_solution_or_starting_a_stage_again_loses_no_work(book):
 def test_the_file_is_handed_out_clean_and_handed_in_once(book, tmp_path):
     write("exercises/mine.py", RIGHT)
     write("notes.txt", "more")
-    learner.submit(book, Path("in.zip"), also=[book.root / "notes.txt"])
+    submit(book, Path("in.zip"), also=[book.root / "notes.txt"])
     with zipfile.ZipFile("in.zip") as archive:
         assert archive.namelist().count("exercises/mine.py") == 1
         assert archive.read("notes.txt") == b"more"
     write_copy(tmp_path / "copy", book.root)
     assert {result.status for result in check_all(Workbook.find(tmp_path / "copy"))} == {"todo"}
+
+
+def test_a_stage_is_released_with_those_before_it_and_its_file_not_before(book):
+    def released(only):
+        return {name.split("/")[1] for name in Handout.of(book, only).files if "exercises/" in name}
+
+    assert released("01") == {"01_one"}
+    assert released("32") == {"31_clamp", "32_sign", "mine.py", ".mine.scaffold.py"}

@@ -14,11 +14,11 @@ NO_UPPER_LIMIT = "def clamp(value, low, high):\n    return max(low, value)\n"
 HEADER = "import pytest\nfrom nanocore.workbook.course.kit import *\n"
 
 
-def write_workbook(root, *ids):
+def write_workbook(root, *ids, example="90_clamp"):
     files = re.findall(r"^`(\S+/\S+)`\n\n```\w+\n(.*?)^```", GUIDE.read_text("utf-8"), re.M | re.S)
-    for id in ids or ["90_clamp"]:
-        for name, text in files:
-            path = root / name.replace("90_clamp", id).replace("clamp.py", f"{id[3:]}.py")
+    for id in ids or [example]:
+        for name, text in (file for file in files if example in file[0]):
+            path = root / name.replace(example, id).replace("clamp.py", f"{id[3:]}.py")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
         folder = root / "exercises" / id

@@ -3,7 +3,7 @@
 import ast
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
@@ -58,13 +58,26 @@ class _Trial:
     objection: Callable[[Result], str | None]
 
 
-def verify(book: Workbook, exercise: Exercise, seeds: int = 0) -> list[str]:
-    """Everything that is wrong with an exercise. Right answers also face `seeds` more seeds."""
+def verify(
+    book: Workbook, exercise: Exercise, seeds: int = 0, hidden: Path | None = None
+) -> list[str]:
+    """Everything that is wrong with an exercise, and with its file of `hidden` checks.
+
+    Right answers also face `seeds` more seeds.
+    """
+    extra = (hidden.resolve(),) if hidden else ()
     try:
         if missing := list(_missing_files(book, exercise)):
             return missing
-        problems = list(_faults_of_form(book, exercise))
+        problems = list(_faults_of_form(book, exercise, extra))
         trials = list(_trials(book, exercise, seeds))
+        if extra:  # In a process of their own, as in grading.
+            trials += [
+                replace(trial, job=replace(trial.job, extra_checks=extra, hidden_only=True))
+                for trial in trials
+                if trial.job.exercise == exercise
+            ]
+        trials += _wrong_trials(book, exercise, extra)
         results = run_all(trial.job for trial in trials)
     except NanocoreError as error:
         return [str(error)]
@@ -93,7 +106,7 @@ def _alternative(book: Workbook, exercise: Exercise) -> Path:
     return next(filter(Path.is_file, paths), paths[0])
 
 
-def _faults_of_form(book: Workbook, exercise: Exercise) -> Iterator[str]:
+def _faults_of_form(book: Workbook, exercise: Exercise, extra: tuple[Path, ...]) -> Iterator[str]:
     if not (module := exercise.file.stem).isidentifier() or module in sys.stdlib_module_names:
         yield f"`{module}` must be a module name that Python does not use itself."
     if sum(other.number == exercise.number for other in book.exercises) > 1:
@@ -102,7 +115,7 @@ def _faults_of_form(book: Workbook, exercise: Exercise) -> Iterator[str]:
         yield "exercise.toml needs exactly three hints."
     if not (exercise.folder / "README.md").read_bytes().strip():
         yield "README.md is empty."
-    for check in read_checks(exercise.checks_file):
+    for check in read_checks(exercise.checks_file, *extra):
         if check.points <= 0:
             yield f"{check.name} needs @points(N), with N written as a positive whole number."
         if not check.rule:
@@ -132,8 +145,15 @@ def _trials(book: Workbook, exercise: Exercise, seeds: int) -> Iterator[_Trial]:
     yield _Trial("The solution with debug prints", chatty, _gets_full_marks)
     agreeable = Job(exercise, EQUALS_EVERYTHING)
     yield _Trial("An answer that equals everything", agreeable, _loads_and_scores_nothing)
-    for wrong in read_wrong(solution):
+
+
+def _wrong_trials(book: Workbook, exercise: Exercise, extra: tuple[Path, ...]) -> Iterator[_Trial]:
+    for wrong in read_wrong(book.solution(exercise)):
+        if wrong.hidden and not extra:
+            continue
         job = Job(exercise, wrong.source, only=wrong.fails)
+        if wrong.hidden:
+            job = replace(job, extra_checks=extra, hidden_only=True)
         yield _Trial(f"The wrong answer {wrong.why!r}", job, _is_rejected)
 
 

@@ -14,6 +14,7 @@ class Wrong:
     fails: str
     source: bytes
     cheap: bool
+    hidden: bool  # The check that it fails is a hidden one.
 
 
 def read_wrong(solution: Path) -> list[Wrong]:
@@ -30,7 +31,7 @@ def read_wrong(solution: Path) -> list[Wrong]:
 
 
 def _build(entry: dict[str, Any], text: str) -> Wrong:
-    if unknown := set(entry) - {"why", "fails", "cheap", "edits", "append", "code"}:
+    if unknown := set(entry) - {"why", "fails", "cheap", "hidden", "edits", "append", "code"}:
         raise ValueError(f"`{min(unknown)}` is not a known key.")
     if not all(isinstance(entry.get(key), str) for key in ("why", "fails")):
         raise ValueError("it needs `why` and `fails`.")
@@ -45,4 +46,5 @@ def _build(entry: dict[str, Any], text: str) -> Wrong:
             case _:
                 raise ValueError("`edits` is a list of [old, new] pairs.")
     source = entry.get("code", f"{text}\n{entry.get('append', '')}\n")
-    return Wrong(entry["why"], entry["fails"], source.encode(), bool(entry.get("cheap")))
+    cheap, hidden = (bool(entry.get(key)) for key in ("cheap", "hidden"))
+    return Wrong(entry["why"], entry["fails"], source.encode(), cheap, hidden)

@@ -52,7 +52,7 @@ class Job:
         visible = () if self.hidden_only else (self.exercise.checks_file,)
         checks = read_checks(*visible, *self.extra_checks)
         if not checks:
-            raise NanocoreError(f"{self.exercise.checks_file} has no checks.")
+            raise NanocoreError(f"{(*visible, *self.extra_checks)[-1]} has no checks.")
         if self.only is None:
             return checks
         if chosen := tuple(c for c in checks if c.name in (self.only, f"test_{self.only}")):

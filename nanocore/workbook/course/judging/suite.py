@@ -24,7 +24,8 @@ class Suite:
     """The learner's `test_*` functions, which take the thing under test as `argument`.
 
     A subject is a class or a function. `run` runs an async test, by default with `asyncio.run`.
-    A test fails once it has worked, or waited, for `patience` seconds.
+    A test fails once it has worked, or waited, for `patience` seconds. `called` is what a
+    failure calls the reference.
     """
 
     def __init__(
@@ -35,12 +36,14 @@ class Suite:
         *,
         run: Callable[[Coroutine[Any, Any, Any]], object] | None = None,
         patience: float = 1.5,
+        called: str = "a correct version",
     ) -> None:
         self._file = TestFile(vars(answer), argument)
         self._argument = argument
         self._reference = reference
         self._run = run
         self._patience = patience
+        self._called = called
         self._tests = self._file.tests
         if not self._tests:
             raise self._no_tests()
@@ -54,11 +57,11 @@ class Suite:
         notes = [f"\n{name} was left out: {why}." for name, why in self._file.left_out.items()]
         return "".join(notes[:5])
 
-    def must_pass(self, subject: Subject | None = None, what: str = "a correct version") -> None:
+    def must_pass(self, subject: Subject | None = None, what: str = "") -> None:
         """Fail the check unless every test passes on `subject`, by default the reference."""
         for test in self._tests:
             if error := self._try(test, subject or self._reference):
-                raise self._complaint(test, error, what)
+                raise self._complaint(test, error, what or self._called)
         if all(test.label in self._file.left_out for test in self._tests):
             raise self._no_tests()
 
@@ -74,7 +77,7 @@ class Suite:
             for subject in again:
                 error = self._try(test, subject)
                 if error and subject is not fault:
-                    unsound = unsound or self._complaint(test, error, "a correct version")
+                    unsound = unsound or self._complaint(test, error, self._called)
                 if bool(error) != (subject is fault):
                     break
             else:
@@ -82,7 +85,7 @@ class Suite:
         missed = f"None of your tests catches {what}."
         if unsound:
             raise type(unsound)(
-                f"{missed} To count, a test must pass on a correct version.\n{unsound}",
+                f"{missed} To count, a test must pass on {self._called}.\n{unsound}",
                 unsound.line,
             )
         raise CheckFailed(missed + self._left_out())

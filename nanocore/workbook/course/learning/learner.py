@@ -1,18 +1,13 @@
 """The rest of the learner's loop: hints, starting again, and handing in."""
 
-import ast
 import itertools
 import json
-import sys
-import zipfile
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nanocore.atomic import replacing, write_whole
+from nanocore.atomic import write_whole
 from nanocore.errors import NanocoreError
-from nanocore.workbook.course.exercise import Exercise, imports, parse
-from nanocore.workbook.course.judging.strays import strays
+from nanocore.workbook.course.exercise import Exercise
 from nanocore.workbook.course.workbook import Workbook
 
 PROGRESS_VERSION = 1
@@ -74,30 +69,3 @@ def _replace_answer(book: Workbook, exercise: Exercise, source: bytes) -> Path |
         write_whole(backup, work)
     write_whole(exercise.file, source)
     return backup
-
-
-def submit(book: Workbook, target: Path, also: Iterable[Path] = ()) -> list[Exercise]:
-    """Zip the learner's files, and return the exercises that they have attempted.
-
-    `also` are further files of the workbook, which keep their place in it.
-    """
-    if target.exists() and not zipfile.is_zipfile(target):
-        raise NanocoreError(f"{target} exists and is not a zip, so it was left alone.")
-    answers = {each: each.file.read_bytes() for each in book.exercises if each.file.is_file()}
-    files = {exercise.relative_file: source for exercise, source in answers.items()}
-    files |= {path.relative_to(book.root).as_posix(): path.read_bytes() for path in also}
-    with replacing(target) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return [exercise for exercise, source in answers.items() if not exercise.is_untouched(source)]
-
-
-def left_behind(exercise: Exercise) -> list[str]:
-    """The learner's own modules that their answer imports, and that no submission holds."""
-    try:
-        imported = {name.partition(".")[0] for name in imports(ast.walk(parse(exercise.file)))}
-    except NanocoreError:
-        return []
-    above = (exercise.folder.parent, exercise.folder.parent.parent)
-    own = strays(exercise) | {path.stem for folder in above for path in folder.glob("*.py")}
-    return sorted(imported & own - sys.stdlib_module_names)

@@ -12,7 +12,7 @@ from nanocore.security.terminal import printable
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.learning.learner import reveal_hint
 from nanocore.workbook.course.learning.report import Line, Report, Tone
-from nanocore.workbook.course.workbook import Workbook
+from nanocore.workbook.course.workbook import NoSuchExercise, Workbook
 
 # An untrusted notebook keeps only inline styles. These read on both a light and a dark page.
 _STYLES: dict[Tone, str] = {
@@ -58,13 +58,19 @@ def _span(tone: Tone, text: str) -> str:
     return f'<span style="{_STYLES[tone]}">{html.escape(printable(text))}</span>'
 
 
-def check(exercise: str | int, *, answers: str | Path | None = None, seed: int = 0) -> Checked:
+def check(exercise: str | int, *, answers: str | Path | None = None, seed: int = 0) -> Shown:
     """Check an exercise as `nanocore check` does. `answers` is its `--from`.
 
     It runs in a new process, because a kernel would not import an edited file again.
     """
     book = Workbook.find()
-    command = [sys.executable, "-P", "-m", "nanocore", "check", book.exercise(str(exercise)).id]
+    try:
+        chosen = book.exercise(str(exercise))
+    except NoSuchExercise as error:  # A lesson may be out before all of its exercises are.
+        return Shown(
+            [[("plain", f"{error}\nIf it is handed out later, `nanocore update` adds it.")]]
+        )
+    command = [sys.executable, "-P", "-m", "nanocore", "check", chosen.id]
     command += ["--json", f"--seed={seed}", *([f"--from={answers}"] if answers else [])]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
     if not done.stdout:

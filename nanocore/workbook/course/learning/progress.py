@@ -22,12 +22,14 @@ def check_one(
     only: str | None = None,
     case: int | None = None,
     pdb: bool = False,
+    hidden: Path | None = None,
 ) -> Result:
     path = book.answer_file(exercise, folder)
     if not path.is_file():
         advice = "" if folder else f" `nanocore reset {exercise.number}` writes a new one."
         raise NanocoreError(f"{path} is missing.{advice}")
-    job = Job(exercise, path.read_bytes(), seed, path=path, only=only, case=case)
+    extra = _hidden_checks(book, exercise, hidden)
+    job = Job(exercise, path.read_bytes(), seed, extra, path=path, only=only, case=case)
     if pdb:
         from nanocore.workbook.course.checking.debugging import debug
 
@@ -35,13 +37,20 @@ def check_one(
     return run(job)
 
 
-def check_all(book: Workbook, folder: Path | None = None, *, seed: int = 0) -> list[Result]:
+def _hidden_checks(book: Workbook, exercise: Exercise, folder: Path | None) -> tuple[Path, ...]:
+    found = book.hidden_checks(folder).get(exercise) if folder else None
+    return (found.resolve(),) if found else ()
+
+
+def check_all(
+    book: Workbook, folder: Path | None = None, *, seed: int = 0, hidden: Path | None = None
+) -> list[Result]:
     """A result for every exercise, in the lessons' order. Those not begun are not run."""
     jobs = []
     for exercise in book.in_lesson_order():
         path = book.answer_file(exercise, folder)
         source = path.read_bytes() if path.is_file() else exercise.scaffold()
-        jobs.append(Job(exercise, source, seed, path=path))
+        jobs.append(Job(exercise, source, seed, _hidden_checks(book, exercise, hidden), path=path))
     if folder and not any(Path(job.filename).is_file() for job in jobs):
         raise NanocoreError(f"{folder} holds no answers. They go in NN_name/name.py.")
     attempted = [job for job in jobs if not job.exercise.is_untouched(job.source)]

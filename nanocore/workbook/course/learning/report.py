@@ -34,11 +34,13 @@ class Report:
     book: Workbook
     make: bool = False  # Whether to advise make targets.
     folder: Path | None = None  # The `--from` that a replay has to repeat.
+    hidden: Path | None = None  # And the `--hidden`.
     notebook: bool = False
 
     def command(self, verb: str, exercise: Exercise | None = None, options: str = "") -> str:
-        if verb == "check" and self.folder:
-            options = f"--from {shlex.quote(self.folder.as_posix())} {options}".strip()
+        for option, path in (("--hidden", self.hidden), ("--from", self.folder)):
+            if verb == "check" and path:
+                options = f"{option} {shlex.quote(path.as_posix())} {options}".strip()
         number = exercise.number if exercise else ""
         words = ["nanocore", verb, number, options]
         if self.make:
@@ -52,7 +54,8 @@ class Report:
         yield []
         for check in result.checks:
             is_todo = check.is_unwritten or (result.status == "todo" and check.status == "failed")
-            yield _row("todo" if is_todo else check.status, check, check.name)
+            name = f"{check.name} (hidden)" if check.hidden else check.name
+            yield _row("todo" if is_todo else check.status, check, name)
         yield []
         if result.is_verdict:
             tone: Tone = "good" if result.status == "passed" else "strong"
@@ -125,8 +128,9 @@ class Report:
             yield from self._no_verdict(exercise, result, failure)
             return
         if failure.unwritten:
-            yield [("strong", check.name), ("faint", ", not written yet")]
+            yield [("strong", check.name), ("faint", ", not begun")]
             yield from _block("Rule", check.rule)
+            yield from _block("So far", failure.message)
             yield from self._place(result, failure)
             yield []
             yield _field("Read", f"exercises/{exercise.id}/README.md")

@@ -1,5 +1,6 @@
 import pytest
 
+from nanocore.workbook.course.authoring.handout import Handout
 from nanocore.workbook.course.authoring.verify import verify
 from nanocore.workbook.course.workbook import Workbook
 from tests.workbook.course.toy import write_workbook
@@ -11,6 +12,30 @@ WRONG = "solutions/90_clamp/wrong.toml"
 def test_the_example_in_the_guide_is_sound(tmp_path):
     book = write_workbook(tmp_path)
     assert verify(book, book.exercises[0], seeds=1) == []
+
+
+def test_the_diagnose_example_is_sound_and_keeps_its_reference_back(tmp_path):
+    book = write_workbook(tmp_path, example="91_cut_off")
+    ((exercise, hidden),) = book.hidden_checks(tmp_path / "hidden").items()
+    assert verify(book, exercise) == verify(book, exercise, 1, hidden) == []
+    assert not any(b"def reference" in content for content in Handout.of(book).files.values())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("[:size][::-1]", "[size:]", "does not get full marks. test_your_test_holds"),
+        ("suite.must_pass()", "return", "The scaffold must score nothing"),
+        ("list(messages)", "messages", "'Tests a quirk of its own fix' passes"),
+        ("suite.must_pass()", "suit.must_pass()", "is faulty. NameError"),
+        ("@points(2)", "", "needs @points"),
+    ],
+)
+def test_a_flaw_in_hidden_checks_is_named(tmp_path, old, new, words):
+    book = write_workbook(tmp_path, example="91_cut_off")
+    hidden = tmp_path / "hidden" / "91_cut_off.py"
+    hidden.write_text(hidden.read_text("utf-8").replace(old, new), encoding="utf-8")
+    assert words in verify(book, book.exercises[0], hidden=hidden)[0]
 
 
 @pytest.mark.parametrize(
