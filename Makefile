@@ -7,32 +7,41 @@ CONFIG ?= ~/.nanocore/config.json
 .DEFAULT_GOAL := check
 .PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench
 
+# Each target installs only what it needs, unless more is there already.
+CORE := $(firstword $(wildcard .venv/ready .venv/ready-lab) .venv/ready-core)
+LAB := $(firstword $(wildcard .venv/ready) .venv/ready-lab)
+.venv/ready: EXTRAS := [dev]
+.venv/ready-lab: EXTRAS := [lab]
+
 setup: .venv/ready
 
-.venv/ready: pyproject.toml requirements.lock
+.venv/ready .venv/ready-lab .venv/ready-core: pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nanocore needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
-	@echo "Setting up .venv. This happens once, and takes a minute or two." >&2
-	@$(PYTHON) -m venv .venv
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements.lock -e . >&2
+	@echo "Installing nanocore$(EXTRAS) into .venv. This happens once." >&2
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.lock -e ".$(EXTRAS)" >&2
 	@$(BIN)/python -m compileall -q nanocore
 	@touch $@
 
-check watch hint verify: setup
+check watch hint verify: $(CORE)
 	@$(BIN)/nanocore $@ $(EX) $(ARGS)
 
-reset solution: setup
+reset solution: $(CORE)
 	@$(BIN)/nanocore $@ $(or $(EX),$(error Name the exercise, as in: make $@ EX=01)) $(ARGS)
 
-submit lab: setup
+submit: $(CORE)
 	@$(BIN)/nanocore $@ $(ARGS)
 
-lessons: setup
+lab: $(LAB)
+	@$(BIN)/nanocore $@ $(ARGS)
+
+lessons: $(LAB)
 	@$(BIN)/nanocore rerun $(ARGS)
 
-grade: setup
+grade: $(CORE)
 	@$(BIN)/nanocore grade "$(or $(SUBMISSIONS),$(error Name the work, as in: make grade SUBMISSIONS=submissions))" --out "$(OUT)" $(ARGS)
 
-smoke: setup
+smoke: $(CORE)
 	@$(BIN)/nanocore agent --real --config "$(CONFIG)" --session smoke -m "Reply with OK only." $(ARGS)
 
 test: setup

@@ -4,11 +4,10 @@ import os
 import subprocess
 import sys
 import sysconfig
-from importlib.util import find_spec
 from pathlib import Path
 
 from nanocore.atomic import write_whole
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_extra
 
 # What make hands down. Left in place, the ARGS of `make lab` would reach every later make.
 _FROM_MAKE = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "ARGS", "EX")
@@ -28,7 +27,7 @@ def start_jupyterlab(root: Path, options: list[str], scratch: Path) -> subproces
     Its terminals and kernels find `nanocore`, `python` and `pytest` as if this environment were
     active. `scratch` must last as long as the server.
     """
-    _require("jupyterlab")
+    require_extra("lab", "nanocore lab", "jupyterlab")
     command = [
         *(sys.executable, "-m", "jupyterlab"),
         f"--ServerApp.root_dir={root}",
@@ -48,7 +47,7 @@ def start_jupyterlab(root: Path, options: list[str], scratch: Path) -> subproces
 
 def rerun(path: Path) -> None:
     """Run a notebook and save it with its new outputs. If a cell fails, it is left unchanged."""
-    _require("nbclient")
+    require_extra("lab", "nanocore rerun", "jupyterlab")
     import nbclient
     import nbformat
     from nbclient.exceptions import CellExecutionError
@@ -70,8 +69,3 @@ def rerun(path: Path) -> None:
         raise NanocoreError(f"a cell of {path} raised {error.ename}: {error.evalue}") from None
     notebook.metadata["language_info"] = {"name": "python"}  # The rest differs between machines.
     write_whole(path, nbformat.writes(notebook) + "\n")
-
-
-def _require(module: str) -> None:
-    if find_spec(module) is None:
-        raise NanocoreError("JupyterLab is not installed here. Run: pip install jupyterlab")

@@ -85,7 +85,7 @@ class Assignment:
         and each of `void` a check such as "01:test_name". `written` has points by name.
         """
         chosen = {book.exercise(name) for name in (only or "").replace(",", " ").split()}
-        extra = _hidden_files(book, hidden) if hidden else {}
+        extra = book.hidden_checks(hidden) if hidden else {}
         exercises = [_question(e, extra.get(e)) for e in book.exercises if e in (chosen or [e])]
         data = [_written(book, name, worth) for name, worth in (written or {}).items()]
         assignment = cls(book, (*exercises, *data))
@@ -211,17 +211,3 @@ def _written(book: Workbook, name: str, worth: float) -> Written:
         raise NanocoreError(f"A written answer needs a name such as `essay`, and not {name!r}.")
     prompt = next(iter(sorted((book.root / "written").glob(f"{name}.*"))), None)
     return Written(name, "(written)", worth, prompt.read_bytes() if prompt else b"")
-
-
-def _hidden_files(book: Workbook, folder: Path) -> dict[Exercise, Path]:
-    found: dict[Exercise, Path] = {}
-    for path in sorted(folder.glob("[!.]*.py")):
-        try:
-            exercise = book.exercise(path.name)
-        except NanocoreError as error:
-            raise NanocoreError(f"{path} must be named after an exercise. {error}") from None
-        if found.setdefault(exercise, path) != path:
-            raise NanocoreError(f"{found[exercise]} and {path} are for the same exercise.")
-    if not found:
-        raise NanocoreError(f"{folder} holds no hidden checks. They go in NN_name.py.")
-    return found
