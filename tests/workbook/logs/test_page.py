@@ -71,3 +71,25 @@ async def test_a_programs_own_scopes_are_grouped_and_the_oldest_entries_make_roo
 
         await page.get_by_label("Filter").fill("needle")
         await expect(page.locator(".event")).to_have_text(["three"])
+
+
+async def test_a_failed_call_is_marked_and_the_newest_turn_is_named_and_in_view(
+    page,  # noqa: F811
+    tmp_path,
+):
+    path = await chat(tmp_path, ("a", "Read missing.txt."), *[("b", "Hello")] * 25)
+    newest = page.locator(".newest")
+    with Viewer(path) as served:
+        await page.goto(served.url)
+        await expect(newest).to_be_in_viewport()
+
+        await chat(tmp_path, ("a", "Reply with LIVE only."))  # In a folded session, further up.
+        await expect(page.locator("nav .pick", has_text="Reply with LIVE")).to_be_in_viewport()
+        await expect(page.locator(".entry", has_text="content LIVE")).to_be_in_viewport()
+
+        await page.get_by_label("Filter").fill("error")
+        marked = ["All", "session a", "turn Read missing.txt.", "call read_file"]
+        await expect(page.locator("nav .pick")).to_have_text(marked)
+        await expect(page.locator("nav .trouble")).to_have_text(["1 error"] * 4)
+        await expect(page.locator(".entry[data-level=error]")).to_contain_text("tool.finished")
+        await expect(page.locator(".entry", has_text="state.finished")).to_have_count(0)

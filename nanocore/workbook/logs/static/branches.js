@@ -6,6 +6,7 @@ export class Branch {
   count = 0; // These three cover the branches below too.
   warnings = 0;
   errors = 0;
+  newest; // The entry that was added last, here or below.
 
   constructor(path = []) {
     this.path = path;
@@ -43,11 +44,15 @@ export class Branch {
 
   #tally(entry, change) {
     this.count += change;
-    if (entry.fields.level === "warning") this.warnings += change;
-    if (entry.fields.level === "error") this.errors += change;
+    if (change > 0) this.newest = entry;
+    if (levelOf(entry) === "warning") this.warnings += change;
+    if (levelOf(entry) === "error") this.errors += change;
     return this;
   }
 }
+
+// A failed tool call has no level, because the turn goes on. A reader still looks for it.
+export const levelOf = ({ fields }) => fields.level ?? (fields.ok === false ? "error" : undefined);
 
 const MAX_DEPTH = 32;
 

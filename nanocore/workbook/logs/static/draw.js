@@ -1,6 +1,6 @@
 // From branches and entries to elements. A log's text only ever becomes a text node.
 
-import { Branch } from "./branches.js";
+import { Branch, levelOf } from "./branches.js";
 
 const OPEN_UP_TO = 300; // In a pane with more entries, only the newest branches start open.
 const FEW = 12; // The same for the outline, counted in branches.
@@ -10,6 +10,18 @@ const SHORT_NAMES = new Map([
   ["nanocore.turn.id", "turn"],
   ["nanocore.tool.call_id", "call"],
 ]);
+// An id says little, so these events name their scope, by this field.
+const NAMED_BY = new Map([
+  ["nanocore.turn.started", "content"],
+  ["nanocore.tool.started", "tool"],
+]);
+
+const names = new Map(); // By path. Kept apart from the branches, which a filter thins out.
+
+export function learnName({ event, context, fields }) {
+  const name = NAMED_BY.has(event) && fields[NAMED_BY.get(event)];
+  if (name) names.set(JSON.stringify(context), asText(name).slice(0, BRIEF_CHARS));
+}
 
 export function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -27,19 +39,20 @@ export function button(className, label, onclick, ...children) {
   return made;
 }
 
-// "nanocore.turn.id=209b1e14" is shown as "turn" and "209b1e14".
-export function scopeLabel(scope) {
-  if (scope === undefined) return [element("span", "value", "All")];
-  const [name, ...value] = scope.split("=");
+// A path that ends in "nanocore.turn.id=209b1e14" is shown as "turn" and its name, or "209b1e14".
+export function scopeLabel(path) {
+  if (!path.length) return [element("span", "value", "All")];
+  const [name, ...value] = path.at(-1).split("=");
   const kind = SHORT_NAMES.get(name) ?? name;
-  return [element("span", "kind", kind), " ", element("span", "value", value.join("="))];
+  const shown = names.get(JSON.stringify(path)) ?? value.join("=");
+  return [element("span", "kind", kind), " ", element("span", "value", shown)];
 }
 
 // Makes a container show these items, and leaves alone the elements that it already has, so that
-// a live update loses nothing the reader has opened or selected.
+// a live update loses nothing the reader has opened or selected. `sought` is an entry to unfold.
 export function list(container, draw) {
   const drawn = new Map();
-  return (items) => {
+  return (items, sought) => {
     for (const [item, view] of drawn) {
       if (!items.has(item)) {
         view.element.remove();
@@ -53,7 +66,7 @@ export function list(container, draw) {
         drawn.set(item, draw(item, left === 0));
         container.append(drawn.get(item).element);
       }
-      drawn.get(item).update?.();
+      drawn.get(item).update?.(sought);
     }
   };
 }
@@ -65,29 +78,34 @@ function fold(branch, heading, open, drawInside) {
   const inside = element("div", "inside");
   const details = element("details", "branch", summary, inside);
   const updateInside = drawInside(inside);
-  const update = () => {
+  const update = (sought) => {
+    const holdsIt = sought && branch.path.every((scope, depth) => scope === sought.context[depth]);
+    if (holdsIt) details.open = true;
     count.textContent = branch.count.toLocaleString("en");
     const [level, times] = branch.errors ? ["error", branch.errors] : ["warning", branch.warnings];
     trouble.dataset.level = level;
     trouble.textContent = times ? `${times} ${level}${times > 1 ? "s" : ""}` : "";
     details.classList.toggle("leaf", !branch.children.size);
-    if (details.open) updateInside();
+    if (details.open) updateInside(holdsIt ? sought : undefined);
   };
-  Object.assign(details, { open, ontoggle: update });
+  Object.assign(details, { open, ontoggle: () => update() });
   return { element: details, update };
 }
 
 // The outline at the side: branches only. `show(pane, path)` is told what the reader picks.
 export function drawOutline(branch, show, open = true) {
-  const scope = branch.path.at(-1);
-  const name = scope ?? "all";
-  const pick = button("pick", `Show ${name}`, () => show(0, branch.path), ...scopeLabel(scope));
+  const name = branch.path.at(-1) ?? "all";
+  const label = scopeLabel(branch.path);
+  const pick = button("pick", `Show ${name}`, () => show(0, branch.path), ...label);
   pick.dataset.path = JSON.stringify(branch.path);
   const beside = button("beside", `Show ${name} beside`, () => show(1, branch.path), "compare");
   return fold(branch, [pick, beside], open, (inside) => {
     const small = (child) => branch.children.size <= FEW && child.children.size <= FEW;
     const update = list(inside, (child, last) => drawOutline(child, show, last || small(child)));
-    return () => update(new Set(branch.children.values()));
+    return (sought) => {
+      update(new Set(branch.children.values()), sought);
+      if (sought && !branch.children.has(sought.context[branch.path.length])) bringIntoView(pick, "nearest");
+    };
   });
 }
 
@@ -96,16 +114,21 @@ export function drawContents(container, branch, top = branch) {
   const update = list(container, (item, last) => {
     if (!(item instanceof Branch)) return drawEntry(item);
     const open = last || top.count <= OPEN_UP_TO;
-    const heading = [...scopeLabel(item.path.at(-1)), opening(item)];
+    const heading = [...scopeLabel(item.path), opening(item)];
     return fold(item, heading, open, (box) => drawContents(box, item, top));
   });
-  return () => update(branch.items);
+  return (sought) => update(branch.items, sought);
 }
 
-// An id says little, so a folded branch shows the sentence that it begins with, if it has one.
-function opening(branch) {
-  const [first] = branch.items;
-  return element("span", "opening", asText(first.fields?.message ?? "").slice(0, BRIEF_CHARS));
+// Not at once: what belongs above it may not have been drawn yet.
+function bringIntoView(target, block) {
+  queueMicrotask(() => target.scrollIntoView({ block }));
+}
+
+// A folded branch shows its id if it has a name, or else the sentence that it begins with.
+function opening({ path, items: [first] }) {
+  const id = names.has(JSON.stringify(path)) && path.at(-1).replace(/.*?=/, "");
+  return element("span", "opening", asText(id || first.fields?.message || "").slice(0, BRIEF_CHARS));
 }
 
 function drawEntry(entry) {
@@ -117,9 +140,15 @@ function drawEntry(entry) {
     element("span", "brief", ...brief(entry.fields)),
   );
   const details = element("details", "entry", summary);
-  if (typeof entry.fields.level === "string") details.dataset.level = entry.fields.level;
+  if (typeof levelOf(entry) === "string") details.dataset.level = levelOf(entry);
   details.addEventListener("toggle", () => details.append(drawFields(entry)), { once: true });
-  return { element: details };
+  const update = (sought) => {
+    if (sought !== entry) return;
+    details.closest(".body").querySelector(".newest")?.classList.remove("newest");
+    details.classList.add("newest");
+    bringIntoView(details, "end");
+  };
+  return { element: details, update };
 }
 
 function brief(fields) {

@@ -1,7 +1,7 @@
 // Asks the server for new entries, and keeps the outline and one or two panes up to date.
 
-import { Branch } from "./branches.js";
-import { button, drawContents, drawOutline, element, list, scopeLabel } from "./draw.js";
+import { Branch, levelOf } from "./branches.js";
+import { button, drawContents, drawOutline, element, learnName, list, scopeLabel } from "./draw.js";
 
 const POLL_MS = 500;
 const RETRYING = "The viewer has stopped. This page carries on if it returns at the same address.";
@@ -17,11 +17,16 @@ let panes = [{ path: [] }];
 
 const updateOutline = list($("nav"), (branch) => drawOutline(branch, show));
 
+// An empty field is left out, name and all: "error" should not find `error: null`.
+function words(value) {
+  if (!value || typeof value !== "object") return value;
+  const filled = Object.entries(value).filter(([, inner]) => inner !== null && inner !== "");
+  return filled.flat().map(words).join(" ");
+}
+
 function passes(entry) {
   if (!filter) return true;
-  const words = (value) =>
-    value && typeof value === "object" ? Object.entries(value).flat().map(words).join(" ") : value;
-  const text = [entry.event, ...entry.context, words(entry.fields)].join(" ");
+  const text = [entry.event, levelOf(entry), ...entry.context, words(entry.fields)].join(" ");
   return text.toLowerCase().includes(filter);
 }
 
@@ -37,6 +42,7 @@ function take(news) {
     regroup();
   }
   entries.push(...news.entries);
+  news.entries.forEach(learnName);
   for (const entry of news.entries.filter(passes)) root.add(entry);
   const oldest = entries.splice(0, Math.max(0, entries.length - news.capacity));
   for (const entry of oldest.filter(passes)) root.remove(entry);
@@ -59,33 +65,44 @@ function closePane(pane) {
 function drawPane(pane) {
   const crumbs = [[], ...pane.path.map((_, depth) => pane.path.slice(0, depth + 1))].map((path) => {
     const goUp = () => show(panes.indexOf(pane), path);
-    return button("crumb", `Go to ${path.at(-1) ?? "all"}`, goUp, ...scopeLabel(path.at(-1)));
+    return button("crumb", `Go to ${path.at(-1) ?? "all"}`, goUp, ...scopeLabel(path));
   });
   const close = button("close", "Close this pane", () => closePane(pane), "×");
   const hint = element("span", "hint", "Point at a branch on the left to compare it with this");
   const body = element("div", "body");
   pane.element = element("section", "pane", element("h2", "", ...crumbs, hint, close), body);
-  let shown, updateContents;
+  let shown, newest, updateContents;
   const update = () => {
     const branch = root.find(pane.path);
-    const atEnd = body.scrollTop + body.clientHeight >= body.scrollHeight - 8;
-    const following = atEnd && branch === shown;
+    if (branch !== shown) newest = undefined;
+    // The whole log opens at its newest entry, and a branch that was picked at its first.
+    const following = branch === shown ? isFollowing(body) : !pane.path.length;
+    pane.sought = following && branch?.newest !== newest ? branch?.newest : undefined;
+    newest = branch?.newest;
     if (branch !== shown) {
       body.replaceChildren();
       shown = branch;
       updateContents = branch && drawContents(body, branch);
     }
-    updateContents?.();
-    if (following) body.scrollTop = body.scrollHeight;
+    updateContents?.(pane.sought);
   };
   return { element: pane.element, update };
+}
+
+// The newest entry need not be the last: it may belong to a session further up.
+function isFollowing(body) {
+  if (body.scrollTop + body.clientHeight >= body.scrollHeight - 8) return true;
+  const newest = body.querySelector(".newest");
+  if (!newest?.checkVisibility()) return false;
+  const [entry, view] = [newest.getBoundingClientRect(), body.getBoundingClientRect()];
+  return entry.top < view.bottom && entry.bottom > view.top;
 }
 
 const updatePanes = list($("main"), drawPane);
 
 function update() {
-  updateOutline(new Set([root]));
   updatePanes(new Set(panes));
+  updateOutline(new Set([root]), panes[0].sought);
   panes.forEach((pane, index) => (pane.element.dataset.side = index));
   const paths = panes.map((pane) => JSON.stringify(pane.path));
   for (const pick of document.querySelectorAll(".pick")) {
