@@ -263,6 +263,7 @@ class AgentLoop:
         # A command should never wait for the model.
         if self._compactor.is_due(ctx.restored_session) and not parse_command(ctx.msg.content):
             self._keep_question(ctx)
+            await self.publisher.run_status_changed(ctx.session_key, "running")
             ctx.usage += await self._compactor.compact(ctx.restored_session, self.model)
         return "ok"
 

@@ -5,11 +5,15 @@ import asyncio
 from nanocore.agent.loop import AgentLoop
 from nanocore.bus.events import InboundMessage, OutboundMessage, ProgressMessage
 from nanocore.bus.runtime_events import RuntimeEvent, RuntimeModelChanged
-from nanocore.channels.chat import Client
-from nanocore.channels.frames import describe
+from nanocore.channels.chat import Chat, Client
+from nanocore.channels.frames import FrameError, describe
 from nanocore.channels.hub import Hub
+from nanocore.messages import Json, to_dict
+from nanocore.session.checkpoint import Checkpoint
+from nanocore.session.records import SessionError
 
 NAME = "websocket"  # So chat `main` is the session `websocket:main`.
+HISTORY_SHOWN = 500
 
 
 class Channel:
@@ -17,7 +21,7 @@ class Channel:
 
     def __init__(self, agent: AgentLoop, hub: Hub | None = None) -> None:
         self.hub = hub or Hub()
-        self.hub.model = agent.model
+        self.hub.model, self.hub.history = agent.model, self._history
         self._agent, self._bus = agent, agent.bus
 
     async def run(self) -> None:
@@ -38,6 +42,17 @@ class Channel:
             chat_id, content = said
             message = InboundMessage(NAME, "user", chat_id, content, wants_stream=True)
             self._bus.inbound.put_nowait(message)
+
+    def _history(self, chat: Chat) -> Json:
+        """The session's last messages, with what RESTORE will add if a turn was left open."""
+        try:
+            session = self._agent.sessions.get_or_create(f"{NAME}:{chat.id}")
+            left_open = chat.status == "idle" and Checkpoint(session).exists()
+            messages = session.messages + (Checkpoint(session).unsaved() if left_open else [])
+        except (SessionError, OSError) as error:
+            raise FrameError("unreadable", str(error)) from None
+        shown = messages[-HISTORY_SHOWN:]
+        return {"messages": list(map(to_dict, shown)), "earlier": len(messages) - len(shown)}
 
     def _on_event(self, event: RuntimeEvent) -> None:
         self._catch_up()

@@ -1,9 +1,8 @@
 """What goes over the wire: one JSON object a frame, with a `type`. docs/gateway.md lists them."""
 
 import json
-import re
 from dataclasses import dataclass
-from typing import assert_never
+from typing import Literal, assert_never
 
 from nanocore.bus import events, runtime_events
 from nanocore.errors import NanocoreError
@@ -14,8 +13,6 @@ from nanocore.security.secrets import redact_values
 PROTOCOL = 1
 MAX_FRAME_BYTES = 256 * 1024
 ARGUMENTS_SHOWN = 200  # A call may carry a whole file, and a screen needs only its start.
-
-_CHAT_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 class FrameError(NanocoreError):
@@ -40,12 +37,14 @@ class Say:
     content: str
 
 
-def parse(data: str | bytes) -> Attach | Say:
+def parse(data: str | bytes) -> Attach | Say | Literal["history"]:
     """Read a client's frame, or raise FrameError. Unknown fields are ignored."""
     match {"epoch": None, "after": 0} | _decode(data):
         case {"type": "attach", "chat": str(chat), "epoch": str() | None as epoch, "after": after}:
-            if not _CHAT_ID.fullmatch(chat):
-                raise FrameError("invalid", "`chat` must be 1 to 64 of A-Z a-z 0-9 _ . -")
+            if not (0 < len(chat) <= 64 and chat.isprintable()) or {"/", "\\"} & set(chat):
+                raise FrameError(
+                    "invalid", "`chat` must be 1 to 64 printable characters, and no slash"
+                )
             if type(after) is not int or after < 0 or (after and epoch is None):
                 raise FrameError("invalid", "`after` must be a `seq`, and come with its `epoch`")
             return Attach(chat, epoch, after)
@@ -55,7 +54,9 @@ def parse(data: str | bytes) -> Attach | Say:
             return Say(content)
         case {"type": "message"}:
             raise FrameError("invalid", "`content` must be text that is not blank")
-    raise FrameError("invalid", '`type` must be "attach" or "message"')
+        case {"type": "history"}:
+            return "history"
+    raise FrameError("invalid", '`type` must be "attach", "message" or "history"')
 
 
 def _decode(data: str | bytes) -> Json:

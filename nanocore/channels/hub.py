@@ -17,6 +17,7 @@ class Hub:
 
     def __init__(self, limits: Limits | None = None, new_id: Callable[[], str] = random_id) -> None:
         self.model = ""
+        self.history: Callable[[Chat], Json] = lambda chat: {"messages": [], "earlier": 0}
         self.chats: dict[str, Chat] = {}  # The least recently used comes first.
         self._limits = limits or Limits()
         self._new_id = new_id
@@ -47,7 +48,9 @@ class Hub:
                     # The echo is the sender's receipt, and shows the question in other tabs.
                     self.publish(client.chat.id, {"type": "message", "content": content})
                     return client.chat.id, content
-                case Say():
+                case "history" if client.chat:
+                    client.send(encode({"type": "history"} | self.history(client.chat)))
+                case _:
                     raise FrameError("not_attached", "attach to a chat first")
         except FrameError as error:
             client.send(encode({"type": "error", "code": error.code, "reason": str(error)}))

@@ -93,3 +93,17 @@ async def test_a_secret_reaches_no_envelope_whole_or_cut(tmp_path):
         frames = await Screen(channel).ask(f"Use {key}")
     assert "tool_started" in types(frames)
     assert key[:7] not in str(frames)
+
+
+async def test_history_is_the_end_of_the_session_or_says_why_not(tmp_path, monkeypatch):
+    monkeypatch.setattr("nanocore.channels.channel.HISTORY_SHOWN", 1)
+    channel = Channel(agent := make_agent(tmp_path, echo))
+    await agent.process_direct("Hello", "websocket:a")
+    agent.sessions.path("websocket:b").write_text("{}", encoding="utf-16")
+    answers = []
+    for screen in (Screen(channel), Screen(channel, "b")):
+        channel.receive(screen.client, '{"type": "history"}')
+        answers += taken(screen.client)
+    last = {"role": "assistant", "content": "You said Hello"}
+    assert answers[0] == {"type": "history", "messages": [last], "earlier": 1}
+    assert (answers[1]["code"], "UTF-16" in answers[1]["reason"]) == ("unreadable", True)

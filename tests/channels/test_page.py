@@ -1,14 +1,20 @@
 """The chat page in a real browser. Starting one is dear, so each test tells a longer story."""
 
+import asyncio
+import shutil
+
 from playwright.async_api import expect
 
+from nanocore import AgentHook, AgentLoop, FakeProvider
+from nanocore.agent.settings import Settings
 from nanocore.channels.chat import Limits
 from nanocore.channels.frames import MAX_FRAME_BYTES
 from nanocore.channels.hub import Hub
 from nanocore.messages import ToolCall
 from nanocore.providers.fake import Reply
+from nanocore.session.manager import SessionManager
 from tests.browser import page  # noqa: F401
-from tests.channels.parts import CALL, PATIENCE_S, TOKEN, Held, gateway, make_agent
+from tests.channels.parts import CALL, PATIENCE_S, TOKEN, Held, echo, gateway, make_agent
 
 # ruff: noqa: F811 (an imported fixture is named again by each test that uses it)
 
@@ -81,7 +87,6 @@ async def test_the_page_comes_through_a_reconnect_a_gap_and_a_restart(page, tmp_
 
         await ask("Two")
         await finish_unseen("abcdefghijkl")
-        await expect(page.locator(".notice")).to_contain_text("too old to replay")
 
         await ask("Three")
         hub.chats["main"].clients.clear()  # As after a crash, the page is never told "idle".
@@ -89,7 +94,104 @@ async def test_the_page_comes_through_a_reconnect_a_gap_and_a_restart(page, tmp_
 
     async with gateway(make_agent(tmp_path, ["Back again."], tool), port=port):
         await status(page, "idle")
-        await expect(page.locator(".notice").last).to_contain_text("restarted")
-        await expect(page.locator(".tool span")).to_have_text(["done", *["no result seen"] * 2])
+        await expect(page.locator(".tool span")).to_have_text(["done", "done", "failed"])
         await send(page, "Four")
         await expect(bubbles).to_have_text([*said, "Four", "Back again."])
+
+
+class HeldStream(AgentHook):
+    """Stops a reply once its first delta has been shown."""
+
+    async def on_stream(self, context, delta):
+        if delta == "Half":
+            await asyncio.Event().wait()
+
+
+async def equals_the_session(page, workspace):
+    stored = SessionManager(workspace).get_or_create("websocket:main").messages
+    said = [m for m in stored if m.role != "tool" and m.content]
+    await expect(page.locator(".user, .assistant")).to_have_text([m.content for m in said])
+    await expect(page.locator(".user")).to_have_text([m.content for m in said if m.role == "user"])
+    await expect(page.locator(".tool")).to_have_count(sum(m.role == "tool" for m in stored))
+    return [m.content for m in said]
+
+
+async def test_after_a_restart_or_a_crash_the_page_equals_the_session(page, tmp_path):
+    live, crashed = tmp_path / "live", tmp_path / "crashed"
+    half = Reply(deltas=["Half", " a reply."])
+
+    def agent(workspace, *script):
+        return AgentLoop(FakeProvider(script), workspace, hooks=[HeldStream()])
+
+    async def begin_half_a_reply(question):
+        await send(page, question)
+        await expect(page.locator(".assistant").last).to_have_text("Half")
+
+    read = Reply(tool_calls=[ToolCall("c", "read_file", {"path": "missing.txt"})])
+    async with gateway(agent(live, read, "Not there.", half)) as port:
+        await page.goto(f"http://127.0.0.1:{port}/#token={TOKEN}")
+        await send(page, "One")
+        await expect(page.locator(".latency")).to_be_visible()
+        await begin_half_a_reply("Two")
+
+    async with gateway(agent(live, half), port=port):
+        for _ in ("left open", "reloaded"):
+            assert "never finished" in (await equals_the_session(page, live))[-1]
+            await expect(page.locator(".tool span")).to_have_text("failed")
+            await page.reload()
+        await begin_half_a_reply("Three")
+        await page.reload()  # The past comes from the session, and the running turn from replay.
+        await expect(page.locator(".user")).to_have_text(["One", "Two", "Three"])
+        await expect(page.locator(".assistant").last).to_have_text("Half")
+        await send(page, "And this")
+        await expect(page.locator(".user").last).to_have_text("And this")
+        shutil.copytree(live, crashed)  # The files as `kill -9` would leave them.
+
+    async with gateway(agent(crashed, "Back."), port=port):
+        await expect(page.locator("#text")).to_have_value("And this")
+        await page.press("#text", "Enter")
+        await expect(page.locator(".latency")).to_be_visible()
+        said = await equals_the_session(page, crashed)
+        assert (said[-4], said[-2:]) == ("Three", ["And this", "Back."])
+
+
+async def test_the_page_does_what_one_expects_of_a_chat(page, tmp_path):
+    await page.set_viewport_size({"width": 360, "height": 640})
+    async with gateway(make_agent(tmp_path, echo), Hub(Limits(window_bytes=2000))) as port:
+        await page.goto(f"http://127.0.0.1:{port}/?chat={'x' * 65}#token={TOKEN}")
+        await status(page, "refused")
+        await expect(page.locator(".notice")).to_contain_text("1 to 64")
+
+        await page.goto(f"http://127.0.0.1:{port}/?chat=my chat")
+        await send(page, long := "line\n" * 500)
+        await expect(page.locator(".latency")).to_be_in_viewport()
+        second = await page.context.new_page()
+        await second.goto(page.url)  # Too much has been said for replay.
+        await expect(second.locator(".user, .assistant")).to_have_text([long, f"You said {long}"])
+        await second.close()
+
+        await page.locator("#transcript").evaluate("box => box.scrollTo(0, 0)")
+        await expect(page.locator(".latency")).not_to_be_in_viewport()
+        await send(page, "/new")
+        await expect(page.locator(".divider")).to_be_in_viewport()
+        assert await page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+async def test_a_slow_summary_is_running_and_can_be_stopped(page, tmp_path):
+    class SlowSummary(FakeProvider):
+        async def chat(self, request, *more, **named):
+            if request.messages[0].content.startswith("Summarise"):
+                await asyncio.Event().wait()
+            return await super().chat(request, *more, **named)
+
+    agent = AgentLoop(SlowSummary(echo), tmp_path, settings=Settings(compact_after_messages=3))
+    for question in ("One", "Two"):
+        await agent.process_direct(question, "websocket:main")
+    async with gateway(agent) as port:
+        await page.goto(f"http://127.0.0.1:{port}/#token={TOKEN}")
+        await send(page, "Three")
+        await status(page, "running")
+        await page.reload()
+        await expect(page.locator(".user")).to_have_text(["One", "Two", "Three"])
+        await page.click("#stop")
+        await status(page, "idle")

@@ -3,9 +3,8 @@
 import { ChatClient } from "./client.js";
 
 const FRAMES_SHOWN = 500;
+const FRAME_CHARS = 2000;
 const NOTICES = {
-  epoch: "The gateway restarted or forgot this chat, so something may be missing here.",
-  window: "Some of this chat is too old to replay. Its messages are in the session file.",
   refused: "The token is missing or wrong. Open the address that nanocore gateway printed.",
   outdated: "The gateway speaks another version of the protocol. Reload this page.",
 };
@@ -16,6 +15,11 @@ let growing = {}; // The elements that deltas and reasoning are being added to.
 let drafts = []; // Streamed text that no reply has confirmed yet.
 let unconfirmed = []; // What we sent that has not been echoed yet.
 const tools = new Map(); // The rows of running calls, by id.
+let asked = []; // The bubbles of the latest turn's question, and of what was sent after it.
+let turnBegins; // The first element of that turn, or of as much of it as we have seen.
+
+// Why the transcript may differ from the session: we are "new" here, or there was a "gap".
+let doubt = "new";
 
 function add(parent, tag, className, text = "") {
   const element = Object.assign(document.createElement(tag), { className, textContent: text });
@@ -43,6 +47,48 @@ function endTool(id, outcome) {
   tools.delete(id);
 }
 
+const isRunning = () => $("status").dataset.status === "running";
+
+// Whether replay has shown every stored question. It shows more than a session keeps, so it stays.
+function replayCovers({ messages, earlier }) {
+  const questions = messages.filter(({ role }) => role === "user");
+  for (const bubble of document.querySelectorAll(".user")) {
+    if (bubble.textContent === questions[0]?.content) questions.shift();
+  }
+  return !earlier && !questions.length;
+}
+
+// Draws the session in place of the transcript. It lacks the running turn, so that is kept.
+function rebuild({ messages, earlier }) {
+  const all = [...$("transcript").children];
+  const live = isRunning() && turnBegins ? all.slice(all.indexOf(turnBegins)) : [];
+  if (live[0]?.matches(".user") && messages.at(-1)?.role === "user") messages.pop();
+  const running = [new Map(tools), growing, drafts];
+  $("transcript").replaceChildren();
+  if (earlier) show("notice", `${earlier} earlier messages are in the session file.`);
+  messages.forEach(drawStored);
+  $("transcript").append(...live);
+  for (const [id, row] of running[0]) tools.set(id, row);
+  [, growing, drafts] = running;
+}
+
+function drawStored({ role, content, reasoning_content, tool_calls = [], tool_call_id }) {
+  if (role === "tool") return endTool(tool_call_id, /^Error: /.test(content) ? "failed" : "done");
+  growing = {};
+  if (reasoning_content) draw.reasoning({ content: reasoning_content });
+  if (content) show(role, content);
+  for (const call of tool_calls) draw.tool_started({ id: call.id, ...call.function });
+}
+
+// A message that waited to join a turn is only in the gateway's memory, and a crash loses it.
+function giveBackTheLost({ messages }) {
+  const stored = messages.filter(({ role }) => role === "user");
+  const isLost = (text) => !/^\/\w+/.test(text) && !stored.some((m) => m.content.includes(text));
+  const lost = asked.splice(0).map((bubble) => bubble.textContent).filter(isLost);
+  if (lost.length) show("notice", "What the gateway had not stored is back in the box below.");
+  giveBack(lost);
+}
+
 // A message that the gateway did not take goes back into the box. Sending it again could double it.
 function giveBack(texts) {
   $("text").value = [...texts, $("text").value].filter(Boolean).join("\n\n");
@@ -53,20 +99,35 @@ const draw = {
     $("model").textContent = model;
     setStatus(status);
     giveBack(unconfirmed.splice(0));
+    if (doubt) client.askForHistory();
   },
-  gap({ reason }) {
-    if (reason === "epoch") closeTurn();
-    growing = {};
-    show("notice", NOTICES[reason]);
+  gap() {
+    closeTurn();
+    doubt = "gap";
+    turnBegins = show("gap");
   },
-  error({ reason }) {
-    show("notice failed", `The gateway refused that: ${reason}.`);
-    giveBack(unconfirmed.splice(0, 1));
+  history(session) {
+    if (doubt === "gap" || (doubt && !replayCovers(session))) {
+      rebuild(session);
+      if (!isRunning()) giveBackTheLost(session);
+    }
+    if (!isRunning()) doubt = null; // Otherwise we ask again, once the turn is stored.
+  },
+  error({ code, reason }) {
+    const attaching = !client.attached;
+    const what = attaching ? "the chat in this address" : "that";
+    show("notice failed", code === "unreadable" ? reason : `The gateway refused ${what}: ${reason}.`);
+    if (attaching) setStatus("refused");
+    else if (code !== "unreadable") giveBack(unconfirmed.splice(0, 1));
   },
   message({ content }) {
     // The echo differs from what we sent if the gateway has blanked a secret in it.
     if (content === unconfirmed[0] || content.includes("[redacted]")) unconfirmed.shift();
-    show("user", content);
+    asked.push(show("user", content));
+  },
+  turn_started() {
+    asked = asked.slice(-1);
+    turnBegins = asked[0] ?? turnBegins;
   },
   delta({ content }) {
     if (!growing.text) drafts.push((growing.text = show("assistant")));
@@ -92,6 +153,10 @@ const draw = {
     drafts = []; // What was said before a call is no part of the reply.
   },
   reply({ content, streamed, failed }) {
+    if (!streamed && !failed && asked.at(-1)?.textContent.trim().toLowerCase() === "/new") {
+      asked = [];
+      return show("divider", content);
+    }
     // The reply is whole even if deltas fell into a gap, so it takes the place of its pieces.
     const pieces = streamed ? drafts.splice(0).filter((d) => content.includes(d.textContent)) : [];
     const bubble = pieces.pop() ?? show(failed ? "assistant failed" : "assistant");
@@ -101,7 +166,10 @@ const draw = {
   model({ model }) {
     $("model").textContent = model;
   },
-  status: ({ status }) => setStatus(status),
+  status({ status }) {
+    setStatus(status);
+    if (client.attached && doubt && status === "idle") client.askForHistory();
+  },
   tool_finished: ({ id, ok }) => endTool(id, ok ? "done" : "failed"),
   remark: ({ content }) => show("assistant", content),
   retry: ({ seconds, reason }) => show("notice", `Trying again in ${seconds} s: ${reason}`),
@@ -116,7 +184,7 @@ function onFrame(frame) {
   const row = add($("frames"), "div", "");
   add(row, "span", "", seq);
   add(row, "b", "", type);
-  add(row, "code", "", JSON.stringify(rest));
+  add(row, "code", "", JSON.stringify(rest).slice(0, FRAME_CHARS));
   if ($("frames").childElementCount > FRAMES_SHOWN) $("frames").firstChild.remove();
 }
 
@@ -125,7 +193,7 @@ function onLost(reason) {
   if (NOTICES[reason]) show("notice failed", NOTICES[reason]);
 }
 
-// Keep the newest in view, unless the reader has scrolled up.
+// Keep the newest in view, unless the reader has scrolled up. Returns a way back to the end.
 function followEnd(box) {
   let [following, top] = [true, 0];
   box.onscroll = () => {
@@ -135,19 +203,26 @@ function followEnd(box) {
   };
   const scroll = () => following && requestAnimationFrame(() => box.scrollTo(0, box.scrollHeight));
   new MutationObserver(scroll).observe(box, { childList: true, subtree: true, attributes: true });
+  new ResizeObserver(scroll).observe(box); // As when a phone's keyboard opens.
+  return () => {
+    following = true;
+    scroll();
+  };
 }
 
 // The token comes after the "#", which is sent to no server. It moves from the address bar to the
-// tab's own storage, where it outlasts a reload.
+// browser's storage for this port, where a reload and a second tab find it.
 function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token) sessionStorage.setItem("token", token);
+  if (token) localStorage.setItem("token", token);
   history.replaceState(null, "", location.pathname + location.search);
-  return sessionStorage.getItem("token") ?? "";
+  return localStorage.getItem("token") ?? "";
 }
 
 const chat = new URLSearchParams(location.search).get("chat") || "main";
 const client = new ChatClient({ chat, token: takeToken(), onFrame, onLost });
+
+const toTheEnd = followEnd($("transcript"));
 
 $("session").textContent = `websocket:${chat}`;
 $("composer").onsubmit = (event) => {
@@ -157,6 +232,7 @@ $("composer").onsubmit = (event) => {
   unconfirmed.push(content);
   client.say(content);
   $("text").value = "";
+  toTheEnd();
 };
 $("text").onkeydown = (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -166,5 +242,4 @@ $("text").onkeydown = (event) => {
 $("stop").onclick = () => client.say("/stop");
 $("show-frames").onchange = ({ target }) => ($("frames").hidden = !target.checked);
 window.onhashchange = () => location.reload(); // A new token was pasted into this tab.
-followEnd($("transcript"));
 followEnd($("frames"));

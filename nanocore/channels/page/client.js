@@ -8,6 +8,7 @@ export class ChatClient {
   #place = {}; // The epoch, and the number of the last envelope seen in it.
   #wait = FIRST_WAIT_MS;
   #socket;
+  attached = false; // Until then, envelopes are replay.
 
   // `onLost` gets "reconnecting", or a reason to give up: "refused" or "outdated".
   constructor({ chat, token, onFrame, onLost }) {
@@ -17,6 +18,10 @@ export class ChatClient {
 
   say(content) {
     this.#send({ type: "message", content });
+  }
+
+  askForHistory() {
+    this.#send({ type: "history" });
   }
 
   #send(frame) {
@@ -37,10 +42,12 @@ export class ChatClient {
     } else if (frame.epoch) {
       this.#place = { epoch: frame.epoch, after: frame.seq ?? frame.after };
     }
+    if (frame.type === "attached") this.attached = true;
     this.onFrame(frame);
   }
 
   async #reconnect() {
+    this.attached = false;
     this.onLost("reconnecting");
     const answer = await fetch(`/auth?${this.query}`).catch(() => null);
     if (answer?.status === 401) return this.onLost("refused");
