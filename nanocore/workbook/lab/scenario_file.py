@@ -92,6 +92,7 @@ class _Reply(_Strict):
 class _Step(_Strict):
     send: str | None = None
     session: str = "cli:direct"
+    path: lab.Path | None = None
     hold: str | None = None
     release: str | None = None
     fail: str | None = None
@@ -107,12 +108,12 @@ class _Step(_Strict):
         return self
 
     def _actions(self) -> Json:
-        return self.model_dump(exclude_none=True, exclude={"session", "seconds"})
+        return self.model_dump(exclude_none=True, exclude={"session", "path", "seconds"})
 
     def build(self) -> lab.Step:
         [(action, value)] = self._actions().items()
         steps: dict[str, lab.Step] = {
-            "send": lab.Send(value, self.session),
+            "send": lab.Send(value, self.session, path=self.path),
             "hold": lab.Hold(value),
             "release": lab.Release(value),
             "fail": lab.Fail(value),
