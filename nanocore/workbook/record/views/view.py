@@ -47,9 +47,12 @@ class View(ABC):
         return f"<{printable(self.title)}>"
 
     def __str__(self) -> str:
+        return self.text(120)
+
+    def text(self, width: int) -> str:
         from rich.console import Console
 
-        console = Console(width=120, color_system=None, force_jupyter=False)
+        console = Console(width=width, color_system=None, force_jupyter=False)
         with console.capture() as captured:
             console.print(self)
         return "\n".join(line.rstrip() for line in captured.get().splitlines())

@@ -1,0 +1,93 @@
+"""An agent of my own. It grows in exercises 31 to 36, whose READMEs have the tasks."""
+
+import argparse
+import asyncio
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import httpx
+
+PROMPT = "You are a helpful assistant."
+
+
+class TurnFailed(Exception):
+    """The turn ends with no reply. The user is shown this message."""
+
+
+@dataclass
+class Tool:
+    definition: dict  # What a request says of it.
+    run: Callable[[dict], Awaitable[str]]  # Takes the arguments, and raises if it fails.
+
+
+@dataclass
+class Agent:
+    http: httpx.AsyncClient  # It knows the provider's address, and sends the key.
+    key: str
+    model: str
+    tools: dict[str, Tool]  # By name.
+    workspace: Path  # The one place that outlasts a message.
+
+    async def reply(self, session: str, text: str) -> str:
+        """Answer one message of a conversation."""
+        raise NotImplementedError
+
+
+# The rest makes this file a program. It is finished, and the checks do not use it.
+
+
+async def tools_at(url: str, stack: AsyncExitStack) -> dict[str, Tool]:
+    """The tools of an MCP server, which is the subject of lesson 15."""
+    import mcp
+
+    server = await stack.enter_async_context(mcp.Client(url))
+
+    async def run(name: str, arguments: dict) -> str:
+        result = await server.call_tool(name, arguments)
+        text = "\n".join(part.text for part in result.content if part.type == "text")
+        if result.is_error:
+            raise RuntimeError(text)
+        return text
+
+    tools = {}
+    for tool in (await server.list_tools()).tools:
+        about = {"name": tool.name, "description": tool.description or ""}
+        about["parameters"] = tool.input_schema
+        tools[tool.name] = Tool({"type": "function", "function": about}, partial(run, tool.name))
+    return tools
+
+
+async def main() -> str | None:
+    parser = argparse.ArgumentParser(description="Send my agent one message.")
+    parser.add_argument("message")
+    parser.add_argument("--session", default="cli:direct")
+    parser.add_argument("--workspace", type=Path, default=Path.home() / ".nanocore" / "my_agent")
+    parser.add_argument("--model", default="fake")
+    options = parser.parse_args()
+    options.workspace.mkdir(parents=True, exist_ok=True)
+    url, key = os.getenv("OPENAI_BASE_URL"), os.getenv("OPENAI_API_KEY") or "no-key-needed"
+    if not url:
+        return "Set OPENAI_BASE_URL to a provider's address, such as `nanocore serve` prints."
+    async with AsyncExitStack() as stack:
+        client = httpx.AsyncClient(base_url=url, headers={"Authorization": f"Bearer {key}"})
+        client.timeout = 120
+        http, mcp_url = await stack.enter_async_context(client), os.getenv("NANOCORE_MCP_URL")
+        tools = await tools_at(mcp_url, stack) if mcp_url else {}
+        agent = Agent(http, key, options.model, tools, options.workspace)
+        try:
+            print(await agent.reply(options.session, options.message))
+        except TurnFailed as failure:
+            return f"Failed: {failure}"
+    return None
+
+
+if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")
+    sys.exit(asyncio.run(main()))

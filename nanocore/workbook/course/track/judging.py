@@ -1,0 +1,101 @@
+"""Runs a rule on the learner's agent, and words a failure with the agent's own timeline."""
+
+import linecache
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from random import Random
+
+from nanocore.workbook.audit.rules import Rule, Verdict
+from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckFailed
+from nanocore.workbook.course.judging.attempt import current
+from nanocore.workbook.course.kit import drawing, require, situation
+from nanocore.workbook.course.track.driver import MAX_REQUESTS, OwnAgentDriver
+from nanocore.workbook.course.track.rules import RULES
+from nanocore.workbook.record import Failure, Record, Request, Sent
+from nanocore.workbook.record.views.conversation import message_cells
+from nanocore.workbook.record.views.timeline import timeline
+from nanocore.workbook.record.views.view import Cell, Table, clip, stack
+
+BEFORE, AFTER = 16, 2  # Moments that are drawn around the wrong one.
+LAST_MESSAGES = 8
+WIDTH = 76
+
+
+def holds(rng: Random, *names: str, streaming: bool = False) -> None:
+    """Fail the check unless the learner's agent holds each of these rules."""
+    for name in names:
+        _judge(RULES[name], rng, streaming)
+
+
+def _judge(rule: Rule, rng: Random, streaming: bool) -> None:
+    answer, case = current().answer, rule.case(rng)
+    wanted = rule.holds_if[0].lower() + rule.holds_if[1:]
+    situation(f"{rule.situation}. The rule `{rule.id}` says: {wanted}.")
+    _refuse_nanocore(answer)
+    # A dead agent keeps its files open, and Windows will not delete those.
+    with tempfile.TemporaryDirectory(dir=".", ignore_cleanup_errors=True) as folder:
+        driver = OwnAgentDriver(case, answer.load, Path(folder).resolve())
+        record = driver.run()
+        strays = [p.name for p in Path(folder).iterdir() if not p.name.startswith("workspace-")]
+    verdict = case.judge(record)
+    if driver.slip:
+        if record.of(Request):
+            drawing(_Picture(record, _number(record, record.of(Sent)[-1])))
+        raise driver.slip
+    if driver.ran_away:
+        reason = f"One message has cost {MAX_REQUESTS} requests, and the agent is still asking."
+        verdict = Verdict("broken", reason, _number(record, record.of(Request)[-1]))
+    if verdict.verdict != "holds":
+        verdict = _refused_request(record) or verdict
+    drawing(_Picture(record, verdict.moment))
+    if verdict.verdict == "not_applicable":
+        raise CheckFailed(f"Your agent never came to this situation: {verdict.reason}.")
+    if verdict.verdict == "broken":
+        current().why = rule.harm
+        raise CheckFailed(verdict.reason)
+    require(not strays, f"Your agent wrote outside its workspace: {', '.join(strays)}.")
+    streams = all(request.stream for request in record.of(Request))
+    require(streams or not streaming, 'From stage 4 on, every request must have "stream": true.')
+    drawing("")
+
+
+def _refused_request(record: Record) -> Verdict | None:
+    """A request that the provider could not even read is the cause of whatever follows."""
+    unread = {request.number for request in record.of(Request) if not request.messages}
+    for failure in record.of(Failure):
+        if failure.number in unread:
+            reason = f"The provider could not read your request: {failure.error}"
+            return Verdict("broken", reason, _number(record, failure))
+    return None
+
+
+def _refuse_nanocore(answer: AnswerFile) -> None:
+    for number, line in enumerate(linecache.getlines(answer.filename), start=1):
+        if line.split()[:1] in (["from"], ["import"]) and "nanocore" in line.split()[1]:
+            raise CheckFailed("This agent is your own, so it imports nothing of nanocore.", number)
+
+
+def _number(record: Record, moment: object) -> int:
+    return next(number for number, other in enumerate(record.moments, 1) if other is moment)
+
+
+@dataclass(frozen=True)
+class _Picture:
+    record: Record
+    wrong: int | None
+
+    def __str__(self) -> str:
+        moments, at = self.record.moments, self.wrong or len(self.record.moments)
+        start = max(at - BEFORE, 0)
+        part = replace(self.record, moments=moments[start : at + AFTER])
+        title = "Your agent" + ", from partway through" * bool(start)
+        views = [timeline(part, wrong=self.wrong and at - start, title=title)]
+        if self.wrong and isinstance(request := moments[at - 1], Request):
+            rows = [
+                [Cell(str(index)), *(Cell(clip(c.text, 200)) for c in message_cells(message))]
+                for index, message in enumerate(request.messages)
+            ]
+            columns = ["", "role", "content", "notes"]
+            views.append(Table(f"Request {request.number}", columns, rows[-LAST_MESSAGES:]))
+        return stack(*views).text(WIDTH)

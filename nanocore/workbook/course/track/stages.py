@@ -1,0 +1,22 @@
+"""Which rules each stage adds. A stage keeps those of the stages before it."""
+
+from random import Random
+
+from nanocore.workbook.course.track.judging import holds
+
+STAGES = (
+    "answers history separate_sessions any_key",
+    "tool_round parallel_calls failed_tool unknown_tool errors_are_results"
+    " endless_calls after_limit",
+    "overflow summary_stands nothing_fits stable_prefix",
+    "cut_stream cut_arguments rate_limit hopeless_request retry_runs_no_tool tries_again gives_up"
+    " key_stays_secret",
+    "two_at_once takes_turns",
+    "kill_keeps_question kill_keeps_history_valid interruption_is_told kill_keeps_result",
+)
+FIRST_TO_STREAM = 4
+
+
+def keeps_stages(rng: Random, up_to: int) -> None:
+    """Fail the check unless the agent holds every rule of the stages before this one."""
+    holds(rng, *" ".join(STAGES[: up_to - 1]).split(), streaming=up_to >= FIRST_TO_STREAM)
