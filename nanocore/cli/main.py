@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from nanocore.cli import agent, course, evidence, gateway, grade, lessons, log, session
+from nanocore.cli import agent, course, evidence, gateway, grade, lessons, log, serve, session
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # They print local variables, and one may hold a key.
 )
-for commands in (course, lessons, agent, evidence, session, log, gateway, grade):
+for commands in (course, lessons, agent, evidence, session, log, gateway, serve, grade):
     app.add_typer(commands.app)
 
 

@@ -179,7 +179,7 @@ def find_scenario(name: Path) -> Path:
     raise ScenarioError(f"there is no such file, and no recording of that name.{advice}")
 
 
-def load_scenario(path: Path | str) -> Scenario:
+def load_scenario(path: Path | str, *, needs_steps: bool = True) -> Scenario:
     path = Path(path)
     if path.stat().st_size > MAX_BYTES:
         raise ScenarioError(f"larger than the limit of {MAX_BYTES:,} bytes")
@@ -192,6 +192,8 @@ def load_scenario(path: Path | str) -> Scenario:
         raise ScenarioError("not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
         raise ScenarioError("nested too deeply") from None
+    if isinstance(data, dict) and not needs_steps:
+        data.setdefault("steps", [])
     return parse_scenario(data)
 
 

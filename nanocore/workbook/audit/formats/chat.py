@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions: /v1/chat/completions."""
 
+import json
 import time
 from collections.abc import Iterator
 from uuid import uuid4
@@ -13,7 +14,9 @@ from nanocore.messages import (
     ToolMessage,
     UserMessage,
 )
+from nanocore.providers.assembly import Assembly
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, ProviderError
+from nanocore.providers.fragments import merge_fragments
 from nanocore.workbook.audit.formats.exchange import each, event, halves, malformed, need, text_in
 
 DELTA_FIELDS = {"text": "content", "reasoning": "reasoning_content"}
@@ -69,6 +72,13 @@ def error(error: ProviderError) -> Json:
 
 def error_event(failure: ProviderError, /) -> bytes:
     return event(error(failure), named=False)
+
+
+def read(body: Json, events: list[Json]) -> LLMResponse | None:
+    assembly = Assembly(merge_fragments)
+    for one in events:
+        (assembly.add_event if body.get("stream") else assembly.add_body)(json.dumps(one))
+    return assembly.finish()[1]
 
 
 def _message(data: Json, at: str) -> Message:

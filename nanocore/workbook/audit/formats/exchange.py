@@ -8,10 +8,13 @@ from typing import Any, Protocol
 
 from nanocore.messages import Json, estimate_tokens
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, ProviderError, Usage
+from nanocore.providers.wire import pick
+from nanocore.security.secrets import REDACTED
 from nanocore.workbook.lab.stage import WatchedModel
 
 MAX_BYTES = 32_000_000
 MAX_DEPTH = 100
+CREDENTIALS = {"api_key", "authorization", "authorization_token", "headers"}
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,15 @@ class Format(Protocol):
 
     def error_event(self, error: ProviderError, /) -> bytes: ...
 
+    def read(self, body: Json, events: list[Json]) -> LLMResponse | None:
+        """A real provider's reply, from its events or its one body. None if it never ended."""
+
 
 async def respond(format: Format, raw: bytes, model: WatchedModel) -> Answer:
     """A failure with no status ends a stream that has begun, and otherwise drops the connection."""
     body: Json = {}
     try:
-        request = format.decode(body := parse(raw))
+        request = format.decode(body := without_keys(parse(raw)))
     except ProviderError as error:
         model.refuse(body, error)
         return refusal(format, error)
@@ -83,6 +89,14 @@ def parse(raw: bytes) -> Json:
         level = [inner for outer in level for inner in _containers_in(outer)]
     if level:
         raise malformed(f"The body is nested more than {MAX_DEPTH} deep.")
+    return body
+
+
+def without_keys(body: Json) -> Json:
+    """A request may carry the credentials of a tool server that the provider is to call."""
+    for tool in (*pick(body, "tools", list), *pick(body, "mcp_servers", list), body):
+        for name in CREDENTIALS & tool.keys() if isinstance(tool, dict) else ():
+            tool[name] = REDACTED  # type: ignore[index]
     return body
 
 
