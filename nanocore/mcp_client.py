@@ -8,6 +8,7 @@ import hashlib
 import json
 import logging
 import re
+import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -150,7 +151,8 @@ async def _open(server: McpServer) -> AsyncIterator[mcp.Client]:
     async with AsyncExitStack() as stack:
         if server.command:
             process = server.model_dump(include={"command", "args", "env", "cwd"})
-            way = mcp.stdio_client(mcp.StdioServerParameters(**process))
+            errors = sys.__stderr__ or sys.stderr  # A notebook's sys.stderr is no real file.
+            way = mcp.stdio_client(mcp.StdioServerParameters(**process), errors)
         else:
             trust, proxy = no_certificates(server.url) or True, proxy_for(server.url)
             network = httpx2.AsyncHTTPTransport(verify=trust, proxy=proxy)

@@ -28,10 +28,14 @@ def simulated(play):
         try:
             await play()
         finally:
+            unawaited = [task.exception() for task in tasks if task._log_traceback]
             for task in tasks:
-                unseen = task.done() and task._log_traceback  # Nothing has awaited it.
-                if unseen and not isinstance(task.exception(), ToolError):
-                    raise task.exception()
+                task.cancel()  # A reader is meant to be waiting still.
+            if tasks:
+                await asyncio.wait(tasks, timeout=1)
+            for error in unawaited:
+                if not isinstance(error, ToolError):
+                    raise error
 
     lab.simulate(watched())
 
@@ -91,7 +95,7 @@ def test_tools_are_listed_and_called(answer, rng):
         seen = {tool.name: [tool.description, tool.parameters] for tool in tools}
         wanted = {f"mcp_library_{name}": [f"This is {name}", SCHEMA]}
         expect(seen, wanted | {"mcp_library_undescribed": ["", SCHEMA]}, "the tools, by name")
-        tool = min(tools, key=lambda tool: tool.name)
+        tool = next(tool for tool in tools if tool.name.endswith(name))
         expect((await call(tool, word=a))["outcome"], f"{name}: {a}", "the result")
         parts = [text(a), {"type": "image", "data": "", "mimeType": "image/png"}, text(b)]
         mixed = await call(tool, response={"result": {"content": parts}})

@@ -44,14 +44,18 @@ class Pipe:
         self.said.append((asyncio.get_running_loop().time(), arrow, message))
 
     def __str__(self) -> str:
-        lines = ["On the pipe (-> is from you, and times are simulated):"]
+        lines = ["On the pipe (in brief; -> is from you, and times are simulated):"]
         for seconds, arrow, message in self.said:
-            shown = {key: value for key, value in (message or {}).items() if key != "jsonrpc"}
-            text = "(the server dies)" if message is None else json.dumps(shown, ensure_ascii=False)
-            lines.append(
-                f"{seconds:4g} s {arrow} {text if len(text) < 130 else text[:126] + '...'}"
-            )
+            text = "(the server dies)" if message is None else _in_brief(message)
+            lines.append(f"{seconds:4g} s {arrow} {text if len(text) < 95 else text[:91] + '...'}")
         return "\n".join(lines if len(lines) < 26 else [*lines[:8], "  ...", *lines[-16:]])
+
+
+def _in_brief(message: dict) -> str:
+    shown = {key: value for key, value in message.items() if key != "jsonrpc"}
+    if isinstance(result := shown.get("result"), dict) and "tools" in result:
+        shown["result"] = result | {"tools": [tool["name"] for tool in result["tools"]]}
+    return json.dumps(shown, ensure_ascii=False)
 
 
 class Server:
@@ -110,9 +114,7 @@ class Server:
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
             return {"result": {"protocolVersion": "2025-11-25"} | about}
         if not self._ready:
-            return self._complain(
-                f"{method} came before the greeting was complete, or in its place"
-            )
+            return self._complain(f"{method} came before the greeting was complete")
         if method == "tools/list" and params.get("cursor") in self._cursors[: len(self._pages)]:
             return {"result": self._page(self._cursors.index(params.get("cursor")))}
         if method == "tools/call" and any(params.get("name") in page for page in self._pages):
