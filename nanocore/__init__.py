@@ -1,8 +1,8 @@
 """A small agent runtime. Start reading at `nanocore.agent.loop`."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
+TYPE_CHECKING = False  # As `typing` has it, which would take longer to import than all else here.
 if TYPE_CHECKING:
     from nanocore.agent.hook import AgentHook, HookContext
     from nanocore.agent.loop import AgentLoop

@@ -1,14 +1,32 @@
 """The `nanocore` command."""
 
+import gc
 import os
 import sys
 
 
 def main() -> None:
-    # The order of a set must be the same in a check, its replay and grading. Python fixes it at
-    # start-up, so these commands start again, before anything slow is imported.
-    checks = sys.argv[1:2] in (["check"], ["watch"], ["hint"], ["verify"])
-    if checks and os.environ.get("PYTHONHASHSEED") != "0":
+    command = sys.argv[1] if sys.argv[1:] else ""
+    if command in ("check", "watch", "hint", "verify"):
+        _fix_the_order_of_sets()
+    if command != "check":
+        from nanocore.cli import main as commands
+
+        return commands.main()
+
+    gc.disable()  # This process is brief, and holds little but the modules that it imports.
+    from nanocore.cli.check import run_check
+    from nanocore.cli.failures import said_plainly
+
+    with said_plainly():
+        status = run_check(sys.argv[2:])
+    gc.freeze()  # Or Python would look for garbage among them as it ends.
+    sys.exit(status)
+
+
+def _fix_the_order_of_sets() -> None:
+    """It must be the same in a check, its replay and grading, and Python sets it at start-up."""
+    if os.environ.get("PYTHONHASHSEED") != "0":
         os.environ["PYTHONHASHSEED"] = "0"
         again = [sys.executable, *sys.orig_argv[1:]]
         if sys.platform != "win32":
@@ -17,10 +35,6 @@ def main() -> None:
             import subprocess
 
             sys.exit(subprocess.call(again))
-
-    from nanocore.cli import main as commands
-
-    commands.main()
 
 
 if __name__ == "__main__":

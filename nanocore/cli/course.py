@@ -1,19 +1,14 @@
 """The commands of a learner, and of whoever writes or hands out the workbook."""
 
-import json
-import os
 import sys
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
+from nanocore.cli.check import open_report, run_check, show
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
-
-if TYPE_CHECKING:
-    from nanocore.workbook.course.learning.report import Line, Report
 
 app = typer.Typer()
 
@@ -24,78 +19,18 @@ Hidden = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Run the hidden checks in DIR too.")
 ]
 
-_STYLES: dict[str, dict[str, Any]] = {
-    "plain": {},
-    "strong": {"bold": True},
-    "faint": {"dim": True},
-    "good": {"fg": "green", "bold": True},
-    "bad": {"fg": "red", "bold": True},
-    "command": {"fg": "cyan"},
-}
-
-
-def _show(lines: Iterable["Line"], *, err: bool = False) -> None:
-    for line in lines:  # echo drops the colours when the output is piped.
-        parts = (typer.style(printable(text), **_STYLES[tone]) for tone, text in line)
-        typer.echo("".join(parts), err=err)
-
 
 def _say(text: str) -> None:
     typer.echo(printable(text))
 
 
-def _report(folder: Path | None = None, hidden: Path | None = None) -> "Report":
-    from nanocore.workbook.course.learning.report import Report, under_make
-    from nanocore.workbook.course.workbook import Workbook
-
-    report = Report(Workbook.find(), under_make(), folder, hidden)
-    _show(report.notes(), err=True)
-    return report
-
-
-@app.command()
-def check(
-    exercise: MaybeNamed = None,
-    folder: Annotated[
-        Path | None, typer.Option("--from", metavar="DIR", help="Check the answers in DIR.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail if any is not begun.")] = False,
-    seed: Annotated[int, typer.Option(help="Draw other situations.")] = 0,
-    only: Annotated[str | None, typer.Option(metavar="CHECK", help="Run one check.")] = None,
-    case: Annotated[int | None, typer.Option(min=1, help="Run one case of that check.")] = None,
-    pdb: Annotated[bool, typer.Option("--pdb", help="Step through your code.")] = False,
-    hidden: Hidden = None,
-) -> None:
+@app.command(
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)
+def check(context: typer.Context) -> None:
     """Check one exercise, or show your progress and what to do next."""
-    from nanocore.workbook.course.learning.progress import check_all, check_one, current
-
-    if (only or pdb) and not exercise:
-        raise NanocoreError("--only and --pdb need an exercise, as in `nanocore check 01 --pdb`.")
-    if pdb and "JPY_PARENT_PID" in os.environ:  # A kernel's child.
-        raise NanocoreError("Nobody can type into `!`. For --pdb, open File > New > Terminal.")
-    if case and not only:
-        raise NanocoreError("--case needs --only, to say which check the case belongs to.")
-    report = _report(folder, hidden)
-    book = report.book
-    if exercise:
-        chosen = book.exercise(exercise)
-        results = [
-            check_one(book, chosen, folder, seed=seed, only=only, case=case, pdb=pdb, hidden=hidden)
-        ]
-        lines = report.exercise(results[0], partial=bool(only))
-    else:
-        results = check_all(book, folder, seed=seed, hidden=hidden)
-        lines = report.course(results, current(results))
-    if as_json:
-        by_number = sorted(results, key=lambda result: result.id)
-        typer.echo(json.dumps({"exercises": [each.to_json() for each in by_number]}, indent=2))
-    else:
-        _show(lines)
-    if not all(result.is_verdict for result in results):
-        raise typer.Exit(3)
-    accepted = ("passed",) if exercise or strict else ("passed", "todo")
-    raise typer.Exit(0 if all(result.status in accepted for result in results) else 1)
+    raise typer.Exit(run_check(context.args))
 
 
 @app.command()
@@ -111,7 +46,7 @@ def watch(
     from nanocore.workbook.course.learning import progress
     from nanocore.workbook.course.learning.watching import saves
 
-    report = _report()
+    report = open_report()
     book = report.book
     watched = book.select(exercise)
     try:
@@ -125,7 +60,7 @@ def watch(
                 lines = report.course(results, progress.current(results))
             if sys.stdout.isatty():
                 Console().clear()
-            _show([*lines, [], [("faint", "Watching for a save. Ctrl+C stops.")]])
+            show([*lines, [], [("faint", "Watching for a save. Ctrl+C stops.")]])
     except KeyboardInterrupt:
         pass
 
@@ -136,14 +71,14 @@ def hint(exercise: MaybeNamed = None) -> None:
     from nanocore.workbook.course.learning.learner import reveal_hint
     from nanocore.workbook.course.learning.progress import check_all, current
 
-    report = _report()
+    report = open_report()
     if not exercise:
         if (result := current(check_all(report.book))) is None:
             _say("Every exercise passes. Name one to see its hints.")
             return
         exercise = result.id
     chosen = report.book.exercise(exercise)
-    _show(report.hints(chosen, reveal_hint(report.book, chosen)))
+    show(report.hints(chosen, reveal_hint(report.book, chosen)))
 
 
 @app.command()
@@ -151,7 +86,7 @@ def reset(exercise: Named) -> None:
     """Start an exercise again. Your work is kept as a backup."""
     from nanocore.workbook.course.learning import learner
 
-    book = _report().book
+    book = open_report().book
     chosen = book.exercise(exercise)
     backup = learner.reset(book, chosen)
     earlier = book.earlier_stages(chosen)
@@ -175,7 +110,7 @@ def solution(
     """Show the solution to an exercise, or take it and go on from there."""
     from nanocore.workbook.course.learning.learner import take_solution
 
-    book = _report().book
+    book = open_report().book
     chosen = book.exercise(exercise)
     if take:
         backup = take_solution(book, chosen)
@@ -193,12 +128,12 @@ def submit(
     from nanocore.workbook.course.judging.attempt import only_one_file
     from nanocore.workbook.course.learning import submission
 
-    book = _report().book
+    book = open_report().book
     attempted = submission.submit(book, file)
     for exercise in {each.file: each for each in attempted}.values():
         for module in submission.left_behind(exercise):
             warning = f"{exercise.relative_file} imports your own `{module}`, and will fail."
-            _show([[("bad", warning), ("plain", f" {only_one_file(exercise.file.stem)}")]])
+            show([[("bad", warning), ("plain", f" {only_one_file(exercise.file.stem)}")]])
     numbers = ", ".join(exercise.number for exercise in attempted) or "none"
     _say(f"Wrote {file}. Exercises attempted: {numbers} (of {len(book.exercises)}).")
 
@@ -215,7 +150,7 @@ def update(
     from nanocore.workbook.course.authoring.update import update as bring_in
     from nanocore.workbook.course.workbook import Workbook
 
-    book = _report().book
+    book = open_report().book
     if source and not (source / "exercises").is_dir():
         raise NanocoreError(f"{source} is not a handout's folder. To use a wheel, install it.")
     if (book.root / "nanocore" / "workbook").is_dir():
@@ -225,8 +160,8 @@ def update(
     for change in bring_in(book, newer):
         changes += 1
         if change.note or "/." not in change.name:
-            _show([[("faint", f"{change.verb:>9} "), ("plain", change.name)]])
-            _show([("plain", f"{'':9} {line}")] for line in change.note.splitlines())
+            show([[("faint", f"{change.verb:>9} "), ("plain", change.name)]])
+            show([("plain", f"{'':9} {line}")] for line in change.note.splitlines())
     _say(f"Your workbook is {'now ' if changes else ''}up to date with nanocore {newer.version}.")
 
 
@@ -260,13 +195,13 @@ def verify(
     """For authors: prove that an exercise passes right answers and rejects wrong ones."""
     from nanocore.workbook.course.authoring import verify as proof
 
-    book = _report().book
+    book = open_report().book
     extra = book.hidden_checks(hidden) if hidden else {}
     sound = True
     for chosen in book.select(exercise):
         problems = proof.verify(book, chosen, seeds, extra.get(chosen))
         name = f" {chosen.id}, with its hidden checks" if chosen in extra else f" {chosen.id}"
-        _show([[("bad", "FAIL") if problems else ("good", "pass"), ("plain", name)]])
+        show([[("bad", "FAIL") if problems else ("good", "pass"), ("plain", name)]])
         for problem in problems:
             _say("  - " + problem.replace("\n", "\n    "))
         sound = sound and not problems
@@ -280,4 +215,4 @@ def syllabus() -> None:
     """Print a plan of the course, with hours and each exercise's usual mistakes."""
     from nanocore.workbook.course.authoring.syllabus import syllabus as lines
 
-    _say("\n".join(lines(_report().book)))
+    _say("\n".join(lines(open_report().book)))

@@ -4,8 +4,6 @@ import threading
 from collections import deque
 from pathlib import Path
 
-from pydantic_core import to_json
-
 from nanocore.jsonl import append_lines
 from nanocore.log.entry import Entry, Logger, deliver, report_failure
 
@@ -14,14 +12,15 @@ class JsonlLogger:
     """Appends one JSON object a line. Nothing is buffered, so a crash loses no entry."""
 
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
+        from pydantic_core import to_json  # Slow to import, and several times quicker than `json`.
+
+        self._to_json, self.path = to_json, Path(path)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         append_lines(self.path, b"")  # Ends a line that an earlier crash left open.
         self._file = self.path.open("ab", buffering=0)
 
     def log_entry(self, entry: Entry) -> None:
-        # A turn logs dozens of entries, and this encoder is several times quicker than `json`.
-        self._file.write(to_json(entry.to_dict(), fallback=str) + b"\n")
+        self._file.write(self._to_json(entry.to_dict(), fallback=str) + b"\n")
 
     def close(self) -> None:
         self._file.close()

@@ -25,7 +25,7 @@ def measure(scratch: Path) -> Iterator[Row]:
     def check(*which: str) -> float:
         return seconds([NANOCORE, "check", *which, "--from", "solutions"], cwd=ROOT)
 
-    yield _row("Checking exercise 01, whole process", alternately(15, lambda: check("01"), bare), 3)
+    yield _row("Checking exercise 01, whole process", alternately(15, lambda: check("01"), bare), 2)
     yield _row("Checking all solutions", alternately(5, check, bare), 40)
     with _watching(scratch / ".workbook") as save:  # pytest passes over a folder with a dot.
         yield _row("A re-check in `watch`, from save to verdict", alternately(15, save, bare), 1)

@@ -2,6 +2,7 @@
 
 import ast
 import codecs
+import functools
 import hashlib
 import re
 import tomllib
@@ -116,10 +117,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise NanocoreError(f"{path} is not valid UTF-8 TOML: {error}") from error
 
 
+@functools.lru_cache(16)
+def _parse(source: bytes, filename: str) -> ast.Module:
+    return ast.parse(source, filename)
+
+
 def parse(path: Path) -> ast.Module:
-    """Parse a file of the instructor's."""
+    """Parse a file of the instructor's. The tree is shared, so change only a copy."""
     try:
-        return ast.parse(path.read_bytes(), str(path))
+        return _parse(path.read_bytes(), str(path))
     except (SyntaxError, ValueError) as error:
         raise NanocoreError(f"{path} is not valid Python: {error}") from error
 

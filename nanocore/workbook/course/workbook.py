@@ -104,14 +104,12 @@ class Workbook:
 def _is_copy(folder: Path, folders: list[Path]) -> bool:
     """A copy is named after its original, or has its number and a file named after it."""
     number, _, name = folder.name.partition("_")
-    for other in folders:
-        other_number, _, other_name = other.name.partition("_")
-        is_like = name.startswith(other_name) or (
-            (folder / f"{other_name}.py").exists() and not (folder / f"{name}.py").exists()
-        )
-        if other != folder and other_number == number and is_like:
-            return True
-    return False
+    others = [other for other in folders if other.name.startswith(f"{number}_") and other != folder]
+    return any(
+        name.startswith(original)
+        or ((folder / f"{original}.py").exists() and not (folder / f"{name}.py").exists())
+        for original in (other.name.partition("_")[2] for other in others)
+    )
 
 
 def _name_length(path: Path) -> int:

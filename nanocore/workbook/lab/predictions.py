@@ -12,8 +12,6 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from markdown_it import MarkdownIt
-
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 from nanocore.workbook.record.views.view import MONOSPACE, TINTS, View, escape
@@ -24,7 +22,6 @@ if TYPE_CHECKING:
 CHANGED = "This run is not the one that the lesson explains, where the answer is {}."
 WAITING = "No guess yet for {}. Write yours in place of the dots above, and run both cells."
 TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
-_markdown = MarkdownIt("js-default")  # This preset keeps HTML in a reason as text.
 
 
 class Predictions:
@@ -96,7 +93,10 @@ class Verdict:
     def html(self) -> str:
         tint = "grey" if self.guess is ... else "green" if self.right else "red"
         head = f'<div style="font-weight:bold">{escape(self.headline())}</div>'
-        why = _markdown.render(self.why()).replace("<p>", '<p style="margin:4px 0">')
+        from markdown_it import MarkdownIt  # Every check imports the lab, and none needs this.
+
+        markdown = MarkdownIt("js-default")  # This preset keeps HTML in a reason as text.
+        why = markdown.render(self.why()).replace("<p>", '<p style="margin:4px 0">')
         return _box(tint, head + why)
 
 

@@ -1,6 +1,7 @@
 """Proves that an exercise is well formed, passes right answers and rejects wrong ones."""
 
 import ast
+import copy
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -141,7 +142,7 @@ def _trials(book: Workbook, exercise: Exercise, seeds: int) -> Iterator[_Trial]:
         for seed in range(seeds + 1):
             job = Job(exercise, path.read_bytes(), seed, path=path)
             yield _Trial(f"{path.name}, with seed {seed},", job, _gets_full_marks)
-    chatty = Job(exercise, _with_prints(parse(solution)))
+    chatty = Job(exercise, _with_prints(copy.deepcopy(parse(solution))))
     yield _Trial("The solution with debug prints", chatty, _gets_full_marks)
     agreeable = Job(exercise, EQUALS_EVERYTHING)
     yield _Trial("An answer that equals everything", agreeable, _loads_and_scores_nothing)

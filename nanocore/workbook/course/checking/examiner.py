@@ -6,6 +6,7 @@ passes when the check, called from here, returns.
 
 import ast
 import contextlib
+import gc
 import inspect
 import os
 import random
@@ -152,6 +153,8 @@ class Examiner:
         ]
         if lab := sys.modules.get("nanocore.workbook.lab.simulation"):
             lab.leftover_watchers.append(lambda tasks: current().note_leftovers(tasks))
+        gc.freeze()  # All so far is here to stay, so no collection need look at it.
+        gc.enable()  # `nanocore check` starts without it, and an answer may rely on it.
         self.before_answer()
         changed = seal({self.job.exercise.folder, *(check.file for check in self.job.checks)})
         sys.modules[self.job.exercise.checks_file.stem] = _Closed("checks")

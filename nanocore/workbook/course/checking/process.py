@@ -64,10 +64,12 @@ def warm(exercise: Exercise) -> None:
     importlib.import_module(_CHILD)
     from _pytest.config import default_plugins
 
+    from nanocore.workbook.course.checking.examiner import UNUSED_PLUGINS
+
     files = [file for file in exercise.folder.glob("*.py") if file != exercise.file]
     files += [exercise.scaffold_file] if exercise.shared else []
     own = {exercise.file.stem, *(file.stem for file in files)}
-    names = [f"_pytest.{plugin}" for plugin in default_plugins]
+    names = [f"_pytest.{name}" for name in default_plugins if name not in UNUSED_PLUGINS.split()]
     names += [name for file in files for name in _imports(file)]
     for name in names:
         if name.partition(".")[0] not in own:
