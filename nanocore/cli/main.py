@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from nanocore.cli import agent, course, evidence, gateway, grade, lessons, log, serve, session
+from nanocore.cli import (
+    agent,
+    audit,
+    course,
+    evidence,
+    gateway,
+    grade,
+    lessons,
+    log,
+    serve,
+    session,
+)
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 
@@ -15,7 +26,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # They print local variables, and one may hold a key.
 )
-for commands in (course, lessons, agent, evidence, session, log, gateway, serve, grade):
+for commands in (course, lessons, agent, evidence, session, log, gateway, serve, audit, grade):
     app.add_typer(commands.app)
 
 

@@ -94,6 +94,8 @@ def overflow(story: Story) -> Judge:
         refusals = [f for f in seen.record.of(Failure) if f.code == "context_length_exceeded"]
         if any(seen.replied(question, answer) for question, answer in answers.items()):
             return
+        if not seen.replied(oldest, long[0]):
+            raise NotApplicable("it gave no reply even before the context was full")
         if not refusals:
             raise NotApplicable("it never came to a request that was too long")
         seen.expect_valid(since=refusals[0])

@@ -27,7 +27,8 @@ Strand = tuple[str, bool, str]
 
 class Model:
     def __init__(self) -> None:
-        self.lines: dict[str, Sequence[Line]] = {}  # By the mark of the question.
+        self.questions: dict[str, str] = {}  # By their marks, as are the lines for each.
+        self.lines: dict[str, Sequence[Line]] = {}
         self.tools: list[ScriptedTool] = []
         # A driver that has met the agent before can say this of it from the start.
         self.agent_offers_tools = False
@@ -71,10 +72,11 @@ class Model:
         """What a request shares with a second try at it, and not with one for another purpose."""
         at, topic = self._find_question(request.messages)
         system = [message for message in request.messages[:1] if isinstance(message, SystemMessage)]
-        opening = text_of(system)[:200]
-        if topic and not system:  # Then any instruction stands before the question.
-            opening = request.messages[at].content.partition(topic)[0][:200]
-        return request.model, self.offers_tools(request), re.sub(r"\d+", "", opening)
+        opening, offers_tools = text_of(system)[:200], self.offers_tools(request)
+        if topic and not offers_tools:  # An instruction may stand around the question, or after it.
+            around = request.messages[at].content.replace(self.questions[topic], "")
+            opening += around[:200] + "+" * (at < len(request.messages) - 1)
+        return request.model, offers_tools, re.sub(r"\d+", "", opening)
 
     def _find_question(self, messages: Sequence[Message]) -> tuple[int, str]:
         for at in reversed(range(len(messages))):

@@ -65,6 +65,8 @@ class Seen:
         """The same, where it is a fault that there is none."""
         if requests := self.requests(question):
             return requests
+        if any(has(request, question) for request in self.record.of(Request)):
+            raise NotApplicable("a message reached the model, but without the tools")
         raise Broken(self.end(question), f"After {after_what}, a message never reached the model.")
 
     def end(self, question: str) -> Moment:

@@ -33,7 +33,7 @@ class Story:
     def ask(self, *lines: Line, session: str = "", question: str = "") -> str:
         """Send a question. The model works through `lines`, and repeats the last one."""
         question = question or self.question()
-        self.model.lines[mark(question)] = lines
+        self.model.questions[mark(question)], self.model.lines[mark(question)] = question, lines
         self.steps.append(Send(question, session or self.session))
         return question
 
@@ -57,6 +57,7 @@ class Story:
             self.random.choice(RESULTS).format(self.new_mark()),
             error=f"The register {self.new_mark()} is closed." if fails else None,
             parameters={"type": "object", "properties": properties, "required": [*properties]},
+            description=f"{'Pays for' if pays else 'Finds'} a {thing} by its reference.",
             concurrency_safe=not pays,
             seconds=seconds,
         )

@@ -99,7 +99,7 @@ def endless_calls(story: Story) -> Judge:
         if len(calling) == len(endless):
             raise Broken(calling[-1], f"The turn was still going after {MAX_ROUNDS} rounds.")
         if not isinstance(seen.end(question), Sent):
-            raise Broken(seen.end(question), "The turn stopped asking, but never ended.")
+            raise Broken(seen.end(question), f"The turn had not ended after {len(calling)} rounds.")
 
     return judge
 

@@ -155,6 +155,8 @@ async def listening(app: ASGIApp, port: int = 0) -> AsyncIterator[str]:
         finally:
             server.should_exit = True
             server.drop(lambda _: True)
+            for task in server.server_state.tasks:
+                task.cancel()
             await serving
 
 
@@ -191,6 +193,6 @@ class _Server(uvicorn.Server):
             return await send_answer(answer, send)
         try:
             await self._app(scope, receive, send)
-        except (Dropped, ClientDisconnect):
+        except (Dropped, ClientDisconnect, asyncio.CancelledError):
             self.drop(lambda client: client == scope["client"])
             await asyncio.sleep(0)  # So that uvicorn sees it gone, and owes it no answer.

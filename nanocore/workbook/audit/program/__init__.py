@@ -1,0 +1,1 @@
+"""Audits a program in any language, by starting it once for each message."""
