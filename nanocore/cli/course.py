@@ -125,17 +125,21 @@ def submit(
     file: Annotated[Path, typer.Argument(help="The zip to write.")] = Path("submission.zip"),
 ) -> None:
     """Make the zip of your answers to hand in."""
+    from nanocore.workbook.course.incidents.folder import to_hand_in
     from nanocore.workbook.course.judging.attempt import only_one_file
     from nanocore.workbook.course.learning import submission
 
     book = open_report().book
-    attempted = submission.submit(book, file)
+    answers = to_hand_in(book.root)
+    attempted = submission.submit(book, file, answers)
     for exercise in {each.file: each for each in attempted}.values():
         for module in submission.left_behind(exercise):
             warning = f"{exercise.relative_file} imports your own `{module}`, and will fail."
             show([[("bad", warning), ("plain", f" {only_one_file(exercise.file.stem)}")]])
     numbers = ", ".join(exercise.number for exercise in attempted) or "none"
     _say(f"Wrote {file}. Exercises attempted: {numbers} (of {len(book.exercises)}).")
+    for folder in dict.fromkeys(path.parent.relative_to(book.root) for path in answers):
+        _say(f"It also has your answer to the incident in {folder}.")
 
 
 @app.command()

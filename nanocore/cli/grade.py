@@ -55,6 +55,9 @@ def grade(
     written: Annotated[
         list[str] | None, typer.Option(metavar="NAME=POINTS", help="An answer to mark by hand.")
     ] = None,
+    incident: Annotated[
+        Path | None, typer.Option(metavar="KEY", help="What `incident --class` wrote for you.")
+    ] = None,
     adjust: Annotated[
         Path | None, typer.Option(metavar="FILE", help="CSV: student, exercise, points, comment.")
     ] = None,
@@ -91,6 +94,7 @@ def grade(
         "reveal": reveal,
         "void": void,
         "written": written and dict(map(_written, written)),
+        "incident": incident,
         "adjust": adjust,
         "gradebook": gradebook,
         "column": column,

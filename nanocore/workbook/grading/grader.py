@@ -14,14 +14,16 @@ from nanocore.errors import NanocoreError
 from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading import earlier
 from nanocore.workbook.grading.intake.answers import Chosen, Work, find_answers
+from nanocore.workbook.grading.intake.names import Names
 from nanocore.workbook.grading.intake.students import Student, Submission, find_submissions
 from nanocore.workbook.grading.lms import feedback
 from nanocore.workbook.grading.lms.gradebook import Gradebook
-from nanocore.workbook.grading.lms.roster import Names, Roster
+from nanocore.workbook.grading.lms.roster import Roster
 from nanocore.workbook.grading.marking.adjustments import Adjustments, read_adjustments
 from nanocore.workbook.grading.marking.assignment import Assignment
 from nanocore.workbook.grading.marking.batch import Batch
 from nanocore.workbook.grading.marking.copies import Group, find_copies
+from nanocore.workbook.grading.marking.data import INCIDENT
 from nanocore.workbook.grading.marking.marks import Grade
 from nanocore.workbook.grading.marking.store import Store
 from nanocore.workbook.grading.options import FILE, Options
@@ -45,7 +47,7 @@ class Grader:
         keep_private(book.root, source, out, given.hidden, given.gradebook, given.adjust)
         self._saved = saved = _saved_options(book, out, given)
         options = saved.updated(given)
-        keep_private(book.root, options.hidden, options.gradebook, options.adjust)
+        keep_private(book.root, options.hidden, options.gradebook, options.adjust, options.incident)
         self.assignment = Assignment.load(
             book,
             ",".join(options.only),
@@ -53,9 +55,10 @@ class Grader:
             options.hidden,
             options.void,
             options.written,
+            options.incident,
         )
         # Spelled out, so that an exercise that is released later does not join in.
-        only = [question.id for question in self.assignment.exercises]
+        only = [question.id for question in self.assignment.exercises] or [INCIDENT]
         self._options = options.model_copy(update={"only": only})
         self._gradebook = (
             Gradebook(options.gradebook, options.column) if options.gradebook else None
@@ -92,7 +95,7 @@ class Grader:
         if not self._source:
             return
         source, before = str(self._source.resolve()), store.students()
-        only = {self._book.exercise(name).id for name in self._saved.only}
+        only = {n if n == INCIDENT else self._book.exercise(n).id for n in self._saved.only}
         if (
             before
             and only

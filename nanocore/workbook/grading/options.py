@@ -29,6 +29,7 @@ class Options(BaseModel):
     reveal: bool = False
     void: list[str] = []
     written: dict[str, Points] = {}
+    incident: Path | None = None
     adjust: Path | None = None
     gradebook: Path | None = None
     column: str | None = None

@@ -37,7 +37,7 @@ class Person:
 class Gradebook:
     """Reading it checks it, so that a mistake shows before the class is graded."""
 
-    def __init__(self, path: Path, column: str | None = None) -> None:
+    def __init__(self, path: Path, column: str | None = None, *, to_fill: bool = True) -> None:
         self.path = path
         self._sheet = sheet = read_sheet(path, lambda cells: sum(map(bool, cells)) > 2)
         self._rows = [row + [""] * (len(sheet.header) - len(row)) for row in sheet.rows.values()]
@@ -50,7 +50,7 @@ class Gradebook:
                 f"{path} is neither a Canvas gradebook (a first line with Student and ID) nor a "
                 "Moodle grading worksheet (a first column of `Participant 12`), or lists nobody."
             )
-        self._column = self._find_column(column)
+        self._column = self._find_column(column) if to_fill or not self.is_canvas else 0
         self.people = [self._person(row) for row in listed]
 
     def fill(self, marks: Mapping[Person, Row], worth: float, target: Path) -> list[str]:

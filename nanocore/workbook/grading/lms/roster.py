@@ -1,4 +1,4 @@
-"""Says which rows of the gradebook are whose, and whom the instructor means by a name.
+"""Says which rows of the gradebook are whose.
 
 Nothing here picks the likelier of two. What is not certain is left out, and named.
 """
@@ -6,35 +6,13 @@ Nothing here picks the likelier of two. What is not certain is left out, and nam
 import html
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from nanocore.errors import NanocoreError
+from nanocore.workbook.grading.intake.names import Names, letters_of, only, unclear
 from nanocore.workbook.grading.intake.sheets import plain, words
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.lms.gradebook import Gradebook, Person
-
-
-class Names:
-    """Looks students up by their label, name or id."""
-
-    def __init__(self, students: Iterable[Student]) -> None:
-        self._exact: dict[str, set[Student]] = defaultdict(set)
-        self._loose: dict[object, set[Student]] = defaultdict(set)
-        for student in students:
-            self._exact[student.label].add(student)
-            keys = [words(student.label), words(student.name), (student.id,)]
-            for key in [*keys, _letters(student.name)] if student.lms == "canvas" else keys:
-                self._loose[key].add(student)
-
-    def find(self, text: str) -> set[Student]:
-        # Canvas runs a name together, from the family name on.
-        parts = [_letters(part) for part in re.split(r"[\s,]+", text)]
-        joined = ("".join(parts[at:] + parts[:at]) for at in range(len(parts)))
-        keys = [words(text), *joined]
-        return self._exact.get(text) or {s for key in keys for s in self._loose.get(key, ())}
-
-    def one(self, text: str) -> Student:
-        return _only(text, self.find(text))
 
 
 class Roster:
@@ -95,8 +73,8 @@ class Roster:
         others = [p for p in people if not students or not students & set(self._claims[p])]
         if others and (students or len(others) > 1):
             labels = [*(s.label for s in students), *(f"{p.name} ({p.id})" for p in others)]
-            raise _unclear(text, labels)
-        return _only(text, students or {s for person in people for s in self._claims[person]})
+            raise unclear(text, labels)
+        return only(text, students or {s for person in people for s in self._claims[person]})
 
     def _on_their_own(self, person: Person) -> Student:
         claim = self._claims[person]
@@ -141,18 +119,6 @@ class Roster:
         return []
 
 
-def _only(text: str, students: set[Student]) -> Student:
-    if not students:
-        raise NanocoreError(f"{text!r} matches nobody. Use a name or an id from grades.csv.")
-    if len(students) > 1:
-        raise _unclear(text, [student.label for student in students])
-    return next(iter(students))
-
-
-def _unclear(text: str, labels: list[str]) -> NanocoreError:
-    return NanocoreError(f"{text!r} could mean {' or '.join(sorted(labels))}. Write it so.")
-
-
 def _keys(person: Person) -> set[object]:
     names = (person.name, *person.aliases, *(each.partition("@")[0] for each in person.aliases))
     keys: set[object] = {f"#{person.id}", f"#{person.name} ({person.id})"}
@@ -167,13 +133,9 @@ def _team(name: str) -> str:
 
 def _agree(name: str, person: Person) -> bool:
     """Whether a download's name for somebody has every part of the gradebook's."""
-    letters = _letters(name)
+    letters = letters_of(name)
     # Under blind marking, Moodle's name for "Participant 12" is "Participant".
-    if any(letters + person.id == _letters(alias) for alias in person.aliases):
+    if any(letters + person.id == letters_of(alias) for alias in person.aliases):
         return True
-    parts = [_letters(part) for part in words(person.name)]
+    parts = [letters_of(part) for part in words(person.name)]
     return any(parts) and all(part in letters for part in parts)
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", plain(name))

@@ -15,7 +15,7 @@ from nanocore.workbook.course.checking.job import Limits
 from nanocore.workbook.course.exercise import Check, Exercise, read_checks, read_toml
 from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading.intake.answers import Wanted
-from nanocore.workbook.grading.marking.data import DataQuestion, Written
+from nanocore.workbook.grading.marking.data import INCIDENT, DataQuestion, Written
 from nanocore.workbook.grading.sandbox.worker import Task, digest, runtime
 
 
@@ -80,15 +80,20 @@ class Assignment:
         hidden: Path | None = None,
         void: Iterable[str] = (),
         written: Mapping[str, float] | None = None,
+        incident: Path | None = None,
     ) -> "Assignment":
         """`only` is a list such as "01,02", `points` a TOML file or its table, `hidden` a folder,
         and each of `void` a check such as "01:test_name". `written` has points by name.
+        `incident` is a class's key, and `only` may name the incident alone.
         """
-        chosen = {book.exercise(name) for name in (only or "").replace(",", " ").split()}
+        names = (only or "").replace(",", " ").split()
+        if INCIDENT in names and not incident:
+            raise NanocoreError("To grade the incident, name the class's key with --incident.")
+        chosen = {book.exercise(name) for name in names if name != INCIDENT}
         extra = book.hidden_checks(hidden) if hidden else {}
-        exercises = [_question(e, extra.get(e)) for e in book.exercises if e in (chosen or [e])]
+        exercises = [_question(e, extra.get(e)) for e in book.exercises if e in chosen or not names]
         data = [_written(book, name, worth) for name, worth in (written or {}).items()]
-        assignment = cls(book, (*exercises, *data))
+        assignment = cls(book, (*exercises, *data, *([_incident(incident)] if incident else [])))
         for check in void:
             assignment = assignment._without(check)
         if isinstance(points, Path):
@@ -149,6 +154,12 @@ class Assignment:
             raise NanocoreError(f"{source} leaves no points to earn.")
         shares = zip(self.questions, _shared_out(total, weights), strict=True)
         return replace(self, questions=tuple(replace(q, worth=share) for q, share in shares))
+
+
+def _incident(key: Path) -> DataQuestion:
+    from nanocore.workbook.grading.marking.incident import IncidentQuestion  # It brings the lab.
+
+    return IncidentQuestion.load(key)
 
 
 def _shared_out(total: float, weights: Sequence[float]) -> list[float]:

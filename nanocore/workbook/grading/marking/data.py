@@ -10,6 +10,8 @@ from nanocore.workbook.grading.intake.files import MB
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.marks import Mark
 
+INCIDENT = "incident"  # The id of that question.
+
 
 @dataclass(frozen=True)
 class DataQuestion(ABC):

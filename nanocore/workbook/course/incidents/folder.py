@@ -1,0 +1,361 @@
+"""A case as a folder: writing one, looking at its evidence, and checking the answer in it."""
+
+import base64
+import hashlib
+import json
+import secrets
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from random import Random
+from typing import Self
+
+from nanocore.atomic import write_whole
+from nanocore.errors import NanocoreError
+from nanocore.jsonl import dump_line
+from nanocore.log import Entry
+from nanocore.messages import Json
+from nanocore.workbook import lab
+from nanocore.workbook.course.incidents import answer as answers
+from nanocore.workbook.course.incidents.answer import ANSWER, NONE, POINTS, SCENARIO, Part
+from nanocore.workbook.course.incidents.case import Case, Truth, make_case, play, reference_scenario
+from nanocore.workbook.course.incidents.faults import FAULTS, LEVELS
+from nanocore.workbook.course.incidents.rules import RULES
+from nanocore.workbook.course.incidents.world import SETTINGS
+from nanocore.workbook.lab import draw
+from nanocore.workbook.logs import LogFile
+from nanocore.workbook.record import Crashed, Files, Received, Record, Sent, StateStart, file
+from nanocore.workbook.record.views import report
+from nanocore.workbook.record.views.requests import each_request
+from nanocore.workbook.record.views.view import Cell, Table, View
+
+VERSION = 1
+ABOUT = "case.json"
+HANDED_IN = "incident"  # The folder in a workbook that `submit` takes along.
+TOLD = (
+    "nanocore.usage",
+    "nanocore.tool.finished",
+    "nanocore.model.failed",
+)  # Beside the narrative.
+
+PRACTICE = """```sh
+nanocore incident . --run       # your scenario, on this runtime
+nanocore incident . --check
+nanocore incident . --hint      # one more each time
+nanocore incident . --explain   # the faulty code, and the public bug that it re-creates
+```"""
+GRADED = f"""This case is yours alone, and is graded. Keep this folder, named `{HANDED_IN}`, at the
+top of your workbook, where `nanocore submit` finds it. `nanocore incident . --check` looks for
+mistakes in the two files, and `--run` runs your scenario on a sound runtime. Neither can tell you
+whether you are right."""
+
+FIRST_ANSWER = """case = "{}"  # Leave this as it is.
+
+rule = ""   # A name from the table in README.md, or "none".
+moment = 0  # The number of the first moment that shows it.
+"""
+FIRST_SCENARIO = {
+    "path": "bus",
+    "settings": SETTINGS,
+    "tools": [{"name": "look", "result": "Found."}],
+    "model": [{"text": "Good morning."}],
+    "steps": [{"send": "Hello.", "session": "web:a"}],
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict(Table):
+    parts: tuple[Part, ...] = ()
+
+    @property
+    def points(self) -> int:
+        return sum(part.points for part in self.parts)
+
+    @property
+    def is_right(self) -> bool:
+        return self.points == sum(POINTS.values())
+
+
+class Incident:
+    """The case in a folder. The lab's views take it as they take any evidence."""
+
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = Path(folder)
+        path = self.folder / ABOUT
+        if not path.is_file():
+            raise NanocoreError(f"There is no case in {folder}. `nanocore incident DIR` makes one.")
+        self._about = about = read_json(path, "Make the case again, or ask for another copy.")
+        try:
+            self.complaint = f"{about['chat']} writes: {about['complaint']}"
+            self._hints_seen = int(about.get("hints", 0))
+            self._truth = _unfold(about["sealed"]) if "sealed" in about else None
+        except (KeyError, TypeError, ValueError):
+            raise NanocoreError(f"{path} is damaged. Make the case again.") from None
+
+    @classmethod
+    def make(cls, folder: Path | str, seed: int | None = None, level: int | None = None) -> Self:
+        """Write a case for practice. If that same case is there already, it is left as it is."""
+        folder = Path(folder)
+        if level not in (None, *LEVELS):
+            raise NanocoreError(f"There is no level {level}. They are 1 to {len(LEVELS)}.")
+        if seed is None and (folder / ABOUT).exists():
+            found = cls(folder)
+            if level in (None, found._about.get("level")):
+                return found
+        case = make_case(str(secrets.randbits(64) if seed is None else seed), level)
+        write_case(folder, case, practice=True)
+        return cls(folder)
+
+    def __repr__(self) -> str:
+        return f"<Incident in {self.folder}>"
+
+    def _repr_html_(self) -> str:
+        return self.messages()._repr_html_()
+
+    @property
+    def is_graded(self) -> bool:
+        return self._truth is None
+
+    @cached_property
+    def record(self) -> Record:
+        def damaged(what: str) -> None:  # To skip a line would shift every later number.
+            raise NanocoreError(f"{self.folder / 'record.jsonl'} is damaged: {what}.")
+
+        return file.load(self.folder / "record.jsonl", damaged)
+
+    @cached_property
+    def log(self) -> list[Entry]:
+        return list(LogFile(self.folder / "log.jsonl"))
+
+    def messages(self) -> View:
+        """The complaint, and all that users sent and were sent."""
+        return _messages(self.record, self.complaint)
+
+    def turn(self, number: int) -> View:
+        """One turn's timeline, requests and log."""
+        if number not in self.record.turns:
+            raise NanocoreError(
+                f"There is no turn {number}: they are 1 to {len(self.record.turns)}."
+            )
+        asked = [view for request, view in each_request(self.record) if request.turn == number]
+        return _turn(self.record, self.log, number, asked)
+
+    def run(self, scenario: lab.Scenario | None = None) -> Record:
+        """Run a scenario, or scenario.json, on this case's runtime. A graded case's is withheld."""
+        scenario = scenario or answers.read_scenario(self._read(SCENARIO))
+        return play(scenario, self._truth.fault if self._truth else "")[0]
+
+    def check(self) -> Verdict:
+        """Mark the answer. Of a graded case, only the form can be checked."""
+        if not self._truth:
+            return self._check_form()
+        parts = answers.mark(self._truth, self._read(ANSWER), self._read(SCENARIO))
+        rows = [
+            [
+                Cell(part.name, "green" if part.is_right else "red"),
+                Cell(f"{part.points}/{POINTS[part.name]}"),
+                Cell(part.comment),
+            ]
+            for part in parts
+        ]
+        title = f"{sum(part.points for part in parts)} of {sum(POINTS.values())} points"
+        return Verdict(title, ["part", "points", ""], rows, tuple(parts))
+
+    def _check_form(self) -> Verdict:
+        rule = answers.read_answer(self._read(ANSWER)).rule
+        if not rule:
+            raise NanocoreError(f"{ANSWER} names no rule yet.")
+        if rule != NONE:
+            answers.sound_run(self._read(SCENARIO), rule)
+        said = "Both files can be read. Whether they are right is known only to your instructor."
+        return Verdict("This case is graded", [""], [[Cell(said)]])
+
+    def hint(self) -> View:
+        """The hints seen so far, and one more."""
+        truth = self._practice("hints")
+        fault = FAULTS.get(truth.fault)
+        rules = {fault.rule if fault else NONE, NONE}
+        others = [each.rule for each in FAULTS.values() if each.level == self._about["level"]]
+        dice = Random(self._about["tag"])
+        while len(rules) < 4:
+            rules.add(dice.choice(others))
+        hints = [
+            f"Read the chat {self._about['chat']} from the top. In each turn, hold what the model "
+            "was sent against what had been said, and what it answered against what followed.",
+            f"Look closely at turn {truth.turn}, and at what led up to it.",
+            f"The answer is one of these: {', '.join(sorted(rules))}.",
+            f"What to look for, and to put in a scenario: {fault.episode.__doc__}"
+            if fault
+            else f"Ask whether a runtime is to blame for this: {truth.why}",
+        ]
+        self._hints_seen = min(self._hints_seen + 1, len(hints))
+        write_whole(self.folder / ABOUT, _json(self._about | {"hints": self._hints_seen}))
+        rows = list(enumerate(hints, start=1))[: self._hints_seen]
+        return draw.table(f"Hint {self._hints_seen} of {len(hints)}", ["", ""], rows)
+
+    def explain(self) -> View:
+        """The answer, the faulty code, and the public bug that it re-creates."""
+        truth = self._practice("explanation")
+        if not (fault := FAULTS.get(truth.fault)):
+            rows = [("rule", NONE), ("what happened", f"See turn {truth.turn}. {truth.why}")]
+            return draw.table("The runtime is sound", ["", ""], rows)
+        at = truth.first[fault.rule][0]
+        rows = [
+            ("rule", ", or ".join(dict.fromkeys([fault.rule, *truth.first]))),
+            ("moment", f"#{at}. {truth.why}"),
+            ("cause", str(fault.part.__doc__)),
+            ("modelled on", fault.link or "A fault seen in nanobot 0.2.2"),
+            ("scenario", _scenario_text(reference_scenario(truth.fault)).rstrip()),
+        ]
+        timeline = draw.timeline(self, turn=truth.turn, numbers=True, wrong=at)
+        return draw.stack(
+            draw.table("The fault", ["", ""], rows), timeline, draw.source(fault.part)
+        )
+
+    def _practice(self, what: str) -> Truth:
+        if not self._truth:
+            raise NanocoreError(f"A graded case has no {what}. Practise on one of your own.")
+        return self._truth
+
+    def _read(self, name: str) -> bytes:
+        with (self.folder / name).open("rb") as source:
+            return source.read(answers.MAX_BYTES + 1)
+
+
+def to_hand_in(root: Path) -> list[Path]:
+    """The answers in a workbook: that in `incident/`, and those to graded cases near the top."""
+    found = (path.parent for depth in (1, 2) for path in sorted(root.glob("*/" * depth + ABOUT)))
+    chosen = [
+        f for f in found if f == root / HANDED_IN or b'"sealed"' not in (f / ABOUT).read_bytes()
+    ]
+    return [f / name for f in chosen for name in (ANSWER, SCENARIO) if (f / name).is_file()]
+
+
+def write_case(folder: Path, case: Case, *, practice: bool) -> str:
+    """Write a case and return its tag. Only one for practice holds its truth, folded away."""
+    evidence = file.dumps(case.record)
+    tag = hashlib.sha256(evidence).hexdigest()[:8]
+    if (folder / ABOUT).exists() and Incident(folder)._about.get("tag") == tag:
+        return tag
+    if folder.exists() and any(folder.iterdir()):
+        raise NanocoreError(f"{folder} is not empty, and was left alone. Name a new folder.")
+    about = {"tag": tag, "level": case.level, "chat": case.chat, "complaint": case.complaint}
+    taught = {fault.rule for fault in FAULTS.values() if fault.level <= case.level}
+    rules = (f"| `{n}` | {r.promise} | {r.shows_at} |" for n, r in RULES.items() if n in taught)
+    brief = Path(__file__).with_name("brief.md").read_text(encoding="utf-8")
+    files: dict[str, str | bytes] = {
+        "README.md": brief.format(
+            **about,
+            lessons=LEVELS[case.level],
+            desk=case.desk,
+            steps=answers.MAX_STEPS,
+            replies=answers.MAX_REPLIES,
+            checking=PRACTICE if practice else GRADED,
+            rules="\n".join(rules),
+        ),
+        "record.jsonl": evidence,
+        "log.jsonl": b"".join(dump_line(entry.to_dict()) for entry in case.log),
+        "evidence.html": _page(case, tag),
+        ANSWER: FIRST_ANSWER.format(tag),
+        SCENARIO: _scenario_text(FIRST_SCENARIO),
+    }
+    for name, moment in zip(("sessions-before", "sessions"), case.record.of(Files), strict=True):
+        stored = {path: data for path, data in moment.disk.files.items() if "sessions/" in path}
+        files |= {path.replace("sessions", name, 1): data for path, data in stored.items()}
+    sealed = {"sealed": _fold(case.truth)} if practice else {}
+    files[ABOUT] = _json({"version": VERSION, **about, **sealed})  # Last: it says "all is here".
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return tag
+
+
+def read_json(path: Path, advice: str) -> Json:
+    """A file that nanocore wrote, with its version checked."""
+    try:
+        data = json.loads(path.read_bytes())
+        is_newer = data["version"] > VERSION
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise NanocoreError(f"{path} is damaged, or is another kind of file. {advice}") from None
+    if is_newer:
+        raise NanocoreError(f"{path} is from a newer nanocore. Upgrade to use it.")
+    return dict(data)
+
+
+def _fold(truth: Truth) -> str:
+    """Against a glance, and no more. It is padded, or its length would tell a sound runtime."""
+    return base64.b85encode(json.dumps(asdict(truth)).ljust(2000).encode()).decode()
+
+
+def _unfold(sealed: str) -> Truth:
+    return Truth(**json.loads(base64.b85decode(sealed)))
+
+
+def _json(data: Json) -> str:
+    return json.dumps(data, indent=2) + "\n"
+
+
+def _scenario_text(scenario: Json) -> str:
+    """As JSON, with a line for each tool, reply and step."""
+
+    def value(each: object) -> str:
+        if not isinstance(each, list):
+            return json.dumps(each)
+        return "[\n" + ",\n".join(f"    {json.dumps(item)}" for item in each) + "\n  ]"
+
+    return "{\n" + ",\n".join(f'  "{k}": {value(v)}' for k, v in scenario.items()) + "\n}\n"
+
+
+def _messages(record: Record, complaint: str) -> View:
+    rows, chat = [], ""
+    for number, moment in enumerate(record.moments, start=1):
+        chat = (
+            moment.session or chat
+        )  # A command's answer belongs to no turn, and so names no chat.
+        match moment:
+            case Received(text, on_bus):
+                said = Cell(f"→ {text}" + " (a direct call)" * (not on_bus))
+            case Sent(text, failed):
+                said = Cell(f"← {text}", "red" if failed else "grey")
+            case Crashed():
+                said, chat = Cell("The process is killed, and starts again.", "red"), ""
+            case _:
+                continue
+        minutes, seconds = divmod(int(moment.seconds), 60)
+        place = (f"#{number}", f"{minutes}:{seconds:02}", _turn_of(record, number) or "")
+        rows.append([*(Cell(str(each), faint=True) for each in place), Cell(chat), said])
+    return Table(complaint, ["", "min:s", "turn", "chat", "message"], rows)
+
+
+def _turn_of(record: Record, number: int) -> int:
+    """A message is received outside the turn that it then starts."""
+    moment, following = record.moments[number - 1 : number + 1]
+    begins = isinstance(moment, Received) and isinstance(following, StateStart)
+    return following.turn if begins else moment.turn
+
+
+def _turn(record: Record, log: list[Entry], number: int, asked: list[View]) -> View:
+    ids = [e.scope("nanocore.turn.id") for e in log if e.event == "nanocore.turn.started"]
+    told = [e for e in log if e.scope("nanocore.turn.id") == ids[number - 1]]
+    told = [e for e in told if "level" in e.fields or e.event in TOLD]
+    title = f"{record.turns[number].moments[0].session}: timeline"
+    timeline = draw.timeline(record, turn=number, numbers=True, title=title)
+    return draw.stack(timeline, *asked, draw.log(told, "From the log"))
+
+
+def _page(case: Case, tag: str) -> str:
+    record, (before, after) = case.record, (files.disk for files in case.record.of(Files))
+    requests = each_request(record)
+    sections = [
+        (
+            f"Turn {number}, in {turn.moments[0].session}",
+            _turn(record, list(case.log), number, [v for r, v in requests if r.turn == number]),
+        )
+        for number, turn in record.turns.items()
+    ]
+    for when, disk in ("start", before), ("end", after):
+        keys = disk.session_files
+        sections += [(f"The file of {k} at the {when}", draw.session(disk, k)) for k in keys]
+    body = _messages(record, "The day's messages").html()
+    body += "".join(report.folded(*section) for section in sections)
+    return report.document(f"Incident {tag}", f"{case.chat} writes: {case.complaint}", body)
