@@ -12,6 +12,7 @@ from nanocore.cli import (
     evidence,
     gateway,
     grade,
+    incident,
     lessons,
     log,
     serve,
@@ -26,7 +27,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # They print local variables, and one may hold a key.
 )
-for commands in (course, lessons, agent, evidence, session, log, gateway, serve, audit, grade):
+for_learners = (course, incident, lessons)
+for commands in (*for_learners, agent, evidence, session, log, gateway, serve, audit, grade):
     app.add_typer(commands.app)
 
 

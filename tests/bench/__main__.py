@@ -8,10 +8,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import checking, gateway, grading, turns
+from tests.bench import checking, gateway, grading, incidents, turns
 from tests.bench.measuring import ROOT
 
-PARTS = {"check": checking, "grade": grading, "turn": turns, "gateway": gateway}
+PARTS = {
+    "check": checking,
+    "grade": grading,
+    "turn": turns,
+    "gateway": gateway,
+    "incident": incidents,
+}
 
 
 def main() -> int:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import Counter
 from itertools import pairwise
 from statistics import mean
 
@@ -126,6 +127,13 @@ def test_a_neighbours_answer_earns_under_a_fifth(cases):
     pairs = pairwise(cases)
     earned = mean(share(own.truth, right_answer(other.truth)) for own, other in pairs)
     print(f"a neighbour's answer: {earned:.1%}")
+    assert earned < 0.2
+
+
+def test_the_most_common_answer_earns_under_a_fifth(cases):
+    common = Counter(right_answer(case.truth) for case in cases).most_common(1)[0][0]
+    earned = mean(share(case.truth, common) for case in cases)
+    print(f"the most common answer: {earned:.1%}")
     assert earned < 0.2
 
 
