@@ -9,7 +9,6 @@ from nanocore.providers.content import TagSplitter, read_content
 from nanocore.providers.failures import CHECK_ADDRESS, TRY_LATER, not_understood, quote, refusal
 from nanocore.providers.fragments import Fragment, MergeFragments
 from nanocore.providers.wire import REASONING_FIELD, T, decode, join, mend, pick
-from nanocore.security.secrets import StreamRedactor, redact
 
 # Servers' words for why a reply ended, under ours. Any other may mean that it is not whole.
 FINISH_REASONS = {
@@ -71,7 +70,7 @@ class Assembly:
         calls = self._merge(self._fragments) if self._fragments else self._calls
         return deltas, LLMResponse(
             self._text.whole,
-            tuple(map(_redacted, calls)),
+            tuple(ToolCall.parse(c.id, c.name, mend(c.arguments_text), c.extra) for c in calls),
             self._reasoning.whole,
             _finish_reason(self._finish_reason or ("tool_calls" if calls else "stop")),
             self._usage,
@@ -111,11 +110,10 @@ class Assembly:
 
 
 class _Text:
-    """Text that comes in pieces. A piece's end waits if it may be half a key or half an emoji."""
+    """Text that comes in pieces. A piece's end waits if it may be half an emoji."""
 
     def __init__(self, kind: Kind) -> None:
         self._kind = kind
-        self._redactor = StreamRedactor()
         self._released: list[str] = []
         self._half_emoji = ""
 
@@ -126,10 +124,10 @@ class _Text:
     def add(self, piece: str) -> list[Delta]:
         text = self._half_emoji + piece
         self._half_emoji = text[-1] if "\ud800" <= text[-1:] <= "\udbff" else ""
-        return self._release(self._redactor.feed(text.removesuffix(self._half_emoji)))
+        return self._release(text.removesuffix(self._half_emoji))
 
     def flush(self) -> list[Delta]:
-        return self._release(self._redactor.finish() + self._half_emoji)
+        return self._release(self._half_emoji)
 
     def _release(self, text: str) -> list[Delta]:
         self._released.append(text := mend(text))
@@ -202,8 +200,3 @@ def _usage(usage: Json) -> Usage:
         pick(usage, "completion_tokens", int),
         cached or pick(usage, "prompt_cache_hit_tokens", int) or pick(usage, "cached_tokens", int),
     )
-
-
-def _redacted(call: ToolCall) -> ToolCall:
-    arguments = redact(mend(call.arguments_text))
-    return ToolCall.parse(redact(call.id), redact(call.name), arguments, call.extra)

@@ -103,7 +103,7 @@ class ProviderError(NanocoreError):
     ) -> None:
         super().__init__(redact(message))  # Servers do quote the key back.
         self.status = status
-        self.code = code
+        self.code = code and redact(code)
         self.retry_after = retry_after
 
     @property

@@ -63,7 +63,7 @@ def refusal(
     return ProviderError(
         f"the server answered {status or 'with an error'}{via} ({quote(said)}). {advice}",
         status,
-        code=code and redact(code),
+        code=code,
         retry_after=_seconds(retry_after),
     )
 

@@ -175,20 +175,26 @@ async def test_retry_after_may_be_a_date_or_nonsense():
     assert [await wait(value) for value in ("soon", "-1", "nan", formatdate(0))] == [None] * 4
 
 
-@pytest.mark.parametrize("field", ["content", "reasoning_content"])
-async def test_a_key_split_over_deltas_is_never_shown(field):
-    text = f"sk-w is {KEY}{KEY} sk-"
-    for size in range(1, len(KEY) + 2):
-        chunks = [chunk(**{field: text[at : at + size]}) for at in range(0, len(text), size)]
-        response, deltas = await streamed(client(stream(events(*chunks))))
-        shown = "".join(delta.content for delta in deltas)
-        assert shown == getattr(response, field) == "sk-w is [redacted][redacted] sk-"
+@pytest.mark.parametrize("size", [1, 7, 100])
+async def test_a_key_that_the_server_echoes_is_neither_shown_nor_stored(size, tmp_path):
+    text, shown = f"sk-w is {KEY}{KEY} sk-", []
+    pieces = [text[at : at + size] for at in range(0, len(text), size)]
+    chunks = [chunk(**{field: piece}) for field in ("reasoning", "content") for piece in pieces]
+    halves = [call("a", "f", '{"x": "' + KEY[:9]), call(arguments=KEY[9:] + '"}') | {"seal": KEY}]
+    script = iter([stream(events(*chunks, chunk(tool_calls=halves))), stream(events(*chunks))])
+    transport = httpx.MockTransport(lambda request: next(script))
 
+    async def on_progress(progress):
+        shown.append(progress)
 
-async def test_a_key_in_a_call_is_blanked():
-    halves = [call("a", "f", '{"x": "' + KEY[:9]), call(arguments=KEY[9:] + '"}')]
-    response, _ = await streamed(client(stream(events(chunk(tool_calls=halves)))))
-    assert response.tool_calls == (ToolCall("a", "f", {"x": "[redacted]"}),)
+    agent = AgentLoop(OpenAICompatibleProvider(BASE, KEY, transport=transport), tmp_path)
+    reply = await agent.process_direct("Go.", stream=True, on_progress=on_progress)
+    assert reply.content == "sk-w is [redacted][redacted] sk-"
+    streams = {type(progress): "" for progress in shown}
+    for progress in shown:
+        streams[type(progress)] += getattr(progress, "content", repr(progress))
+    assert KEY not in repr(streams) + agent.sessions.path("cli:direct").read_text()
+    assert "".join(streams.values()).count("[redacted]") == 4 * 2 + 2  # Texts, and the call.
 
 
 async def test_shortening_an_error_leaves_no_half_of_the_key():
