@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nanocore.errors import NanocoreError, require_extra
-from nanocore.security.secrets import redact
 from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ def open_agent(
     workspace: Path,
     config_file: Path | None,
     logs: bool,
-    record: Path | None,
+    record: Path | None = None,
     *,
     real: bool = False,
 ) -> Iterator[tuple["AgentLoop", "Runner"]]:
@@ -96,7 +95,7 @@ async def _add_mcp_tools(agent: "AgentLoop", config: "Config", stack: AsyncExitS
         print(f"nanocore: {missing}", file=sys.stderr)
         return
     # Loading the SDK makes a great many lasting objects. Searching them for garbage, now and
-    # again at exit, would take a fifth of a short run.
+    # again at exit, would slow every short run.
     gc.disable()
     from nanocore.mcp_client import connect, tools_of
 
@@ -108,4 +107,4 @@ async def _add_mcp_tools(agent: "AgentLoop", config: "Config", stack: AsyncExitS
         agent.tools.register(tool)
     for failed in (connection for connection in connections if connection.problem):
         notice = f"nanocore: going on without the MCP server {failed.name}: {failed.problem}"
-        print(printable(redact(notice)), file=sys.stderr)
+        print(printable(notice), file=sys.stderr)
