@@ -159,7 +159,7 @@ def _summarise(grader: "Grader", outcome: "Outcome") -> None:
     _list("Notes:", outcome.notes)
     changes = outcome.changes.items()
     _list("Marks that changed:", [f"{s.label}: {', '.join(map(str, own))}" for s, own in changes])
-    flagged = (row for row in rows if row.concerns)
+    flagged = outcome.summary.flagged
     _list("Needs a look:", [f"{r.student.label} ({r.status}): {r.concerns[0]}" for r in flagged])
     _list("Before you upload:", outcome.upload_notes)
 

@@ -9,7 +9,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from nanocore.workbook.course.authoring.handout import original
+from nanocore.workbook.course.workbook import Workbook
+from nanocore.workbook.grading.intake.students import Student
+from nanocore.workbook.grading.marking.copies import groups
 from tests.bench.measuring import NANOCORE, Row, alternately, megabytes, peer, seconds
+from tests.workbook.grading.marking.test_copies import disguised, invented
 
 CHECKS = range(1, 11)
 CLASS_SIZE = 20
@@ -48,6 +53,25 @@ def measure(scratch: Path) -> Iterator[Row]:
         "within 20%; under 500 MB",
         large / small <= 1.2 and peak < 500,
     )
+    large, small = alternately(3, lambda: _search(3_000), lambda: _search(300))
+    yield Row(
+        "Searching 3,000 different answers for copies",
+        f"{1000 * large:.1f} ms each",
+        f"at 300: {1000 * small:.1f} ms each",
+        f"{large / small - 1:+.0%}",
+        "within 50%",
+        large / small <= 1.5,
+    )
+
+
+def _search(size: int) -> float:
+    """Seconds for each answer. One in fifty is a disguised copy, and must be found."""
+    sources = [invented(seed).encode() for seed in range(size - size // 50)]
+    sources += map(disguised, sources[: size // 50])
+    answers = [(Student(str(number)), source) for number, source in enumerate(sources)]
+    exercise, started = Workbook.find(original()).exercises[0], time.perf_counter()
+    assert len(groups(exercise, [], answers)) == size // 50
+    return (time.perf_counter() - started) / size
 
 
 def _body(student: int, n: int) -> str:

@@ -68,7 +68,7 @@ class Grader:
         self.kept = [name for name, value in saved if value and name not in given.model_fields_set]
         self._notes: list[str] = []
         self._gone: set[Student] = set()  # From the source that they were found in.
-        if source is None and not saved.only:
+        if source is None and not (out / "results.json").exists():
             raise NanocoreError(f"Nothing has been graded into {out} yet. Name the submissions.")
 
     def run(self, workers: Workers, progress: Progress = iter) -> Outcome:
@@ -186,7 +186,7 @@ class Grader:
             grade = self._adjustments.apply(grade, team=author)
             own = matches[author or student]
             marks = (
-                replace(mark, concerns=(*mark.concerns, own[mark.id])) if mark.id in own else mark
+                replace(mark, match=own[mark.id]) if mark.id in own else mark
                 for mark in grade.marks
             )
             yield replace(grade, marks=tuple(marks))

@@ -46,5 +46,5 @@ def test_every_solution_gets_full_marks_when_confined(tmp_path):
     book = Workbook.find(original())
     files = {f"ada/{e.relative_file}": book.solution(e).read_bytes() for e in book.exercises}
     grade = Classroom(tmp_path, book).grade(files, seed=424242)["ada"]
-    assert all("It matches solutions/" in reason for reason in grade.reasons)
+    assert all("It matches a solution" in reason for reason in grade.reasons)
     assert {mark.status for mark in grade.marks} == {"passed"}

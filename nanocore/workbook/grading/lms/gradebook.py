@@ -61,7 +61,8 @@ class Gradebook:
             advice = f"To scale them, put `total = {figure(theirs)}` in the --points file."
             changed.append(f"The column is out of {most}, the marks of {figure(worth)}. {advice}")
         elif theirs is None and not self.is_canvas and (most or "scale" in self._titles):
-            changed.append("No mark was filled in: Moodle has a scale here. Make it points.")
+            held = f"a scale, or a slip: {most[:40]!r}" if most else "a scale"
+            changed.append(f"No mark was filled in: in place of a maximum, Moodle has {held}.")
             marks = {}
         point = "," if re.search(r",\d+$", most) else "."
         for person, row in marks.items():

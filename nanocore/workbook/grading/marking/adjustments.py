@@ -14,7 +14,8 @@ from nanocore.workbook.grading.marking.marks import Grade, Mark, figure
 COLUMNS = ("student", "exercise", "points", "comment")
 EVERYBODY = "*"
 
-_POINTS = re.compile(r"(\d+(?:[.,]\d*)?|[.,]\d+)(?: ?/ ?(\d+(?:[.,]\d+)?))?", re.ASCII)
+_NUMBER = r"(\d+\.?\d*|\.\d+)"
+_POINTS = re.compile(rf"{_NUMBER} ?(?:(%)|/ ?{_NUMBER})?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,14 @@ def _adjustment(line: int, cells: dict[str, str], assignment: Assignment) -> Adj
 
 
 def _points(text: str, worth: float) -> float:
-    if found := _POINTS.fullmatch(text):
-        points, most = (float((x or str(worth)).replace(",", ".")) for x in found.groups())
-        if round(points, 2) <= worth == most:
-            return round(points, 2)
-    raise NanocoreError(f"{text!r} is not the mark to give, a number from 0 to {figure(worth)}.")
+    """Points, or a share of what the exercise is worth: 80% or 8/10."""
+    if found := _POINTS.fullmatch(text.replace(",", ".")):
+        points, most = float(found[1]), 100 if found[2] else float(found[3] or worth)
+        if round(points, 2) <= most:
+            return round(points * worth / (most or 1), 2)
+    raise NanocoreError(
+        f"{text!r} is not the mark to give: points from 0 to {figure(worth)}, or a share as in 80%."
+    )
 
 
 class Adjustments:

@@ -38,7 +38,7 @@ class Group:
 
     def concern(self, student: Student) -> str:
         if self.solution:
-            return f"It matches {self.solution}."
+            return "It matches a solution."
         others = [each.label for each in self.students[:4] if each != student][:3]
         more = len(self.students) - 1 - len(others)
         return f"It matches the answer of {', '.join(others)}{f' and {more} more' * bool(more)}."
@@ -88,11 +88,15 @@ def groups(
         return max(matches, key=lambda group: len(own & firsts[group]), default=None)
 
     known = [start(Group(exercise, path), runs(source) - given) for path, source in solutions]
-    by_content: dict[int, Group] = {}
+    # A file, or its runs, may have been seen before. Only their hashes are kept.
+    seen: dict[int, Group | None] = {}
     for student, source in answers:
-        if len(own := runs(source) - given) >= MIN_SHARED:
-            group = by_content.get(hash(own)) or closest(own) or start(Group(exercise), own)
-            by_content[hash(own)] = group
+        if hash(source) not in seen:
+            own = runs(source) - given
+            if len(own) >= MIN_SHARED and hash(own) not in seen:
+                seen[hash(own)] = closest(own) or start(Group(exercise), own)
+            seen[hash(source)] = seen.get(hash(own))
+        if group := seen[hash(source)]:
             group.students.append(student)
     return [group for group in firsts if len(group.students) > (0 if group.solution else 1)]
 

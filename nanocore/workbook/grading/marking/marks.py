@@ -1,5 +1,6 @@
 """A student's marks, as plain data."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,6 +22,7 @@ class Mark:
     file: str = ""
     ending: Ending = "skipped"  # Of the visible checks.
     checks: tuple[CheckResult, ...] = ()
+    match: str = ""  # For the instructor: what it is like, if it could be a copy.
     comment: str = ""  # From the instructor.
     replaced: float | None = None  # What it was before it was set by hand.
 
@@ -68,7 +70,12 @@ class Grade:
 
     @property
     def concerns(self) -> list[str]:
-        each = [f"{mark.number}: {text}" for mark in self.marks for text in mark.concerns]
+        """What may have kept a mark from being right comes first, and then the matches."""
+        numbers = defaultdict(list)
+        texts = [(text, mark) for mark in self.marks for text in mark.concerns]
+        for text, mark in texts + [(mark.match, mark) for mark in self.marks if mark.match]:
+            numbers[text].append(mark.number)
+        each = [f"{', '.join(where)}: {text}" for text, where in numbers.items()]
         return [*filter(None, [self.refusal]), *self.unread, *each]
 
     @property

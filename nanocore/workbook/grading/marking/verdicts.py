@@ -54,7 +54,7 @@ def _no_verdict(run: Result | None) -> str:
         return "The process that ran the checks gave no result, twice."
     for check in run.checks:
         if check.status == "broken" and check.failure:
-            return f"{check.name}: {first_line(check.failure.message)}"
+            return f"{check.name}: {_first_line(check.failure.message)}"
     return _last_words(run)
 
 
@@ -78,8 +78,8 @@ def _checks(
 def _last_words(result: Result) -> str:
     """Why a run ended early."""
     messages = [check.failure.message for check in result.checks if check.failure]
-    return first_line(messages[-1]) if messages else "The checks stopped early."
+    return _first_line(messages[-1]) if messages else "The checks stopped early."
 
 
-def first_line(message: str) -> str:
+def _first_line(message: str) -> str:
     return message.partition("\n")[0][:300]

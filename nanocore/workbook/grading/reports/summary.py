@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.marks import Grade, Mark, figure, number
-from nanocore.workbook.grading.marking.verdicts import CONFINED, first_line
+from nanocore.workbook.grading.marking.verdicts import CONFINED
 
 TOTAL = "total"
+MAX_CAUSE = 300  # Characters.
 SUSPECT = 3  # A check that this many fail, and nobody passes, may be wrong.
 Points = Mapping[str, float | None]  # By exercise, and the total.
 
@@ -57,7 +58,7 @@ class Change:
 class Summary:
     rows: list[Row] = field(default_factory=list)
     passes: Counter[tuple[str, str]] = field(default_factory=Counter)  # By exercise and check.
-    # By exercise and check: who failed it, and the first line of what they were told.
+    # By exercise and check: who failed it, and the start of what they were told.
     failures: dict[tuple[str, str], list[tuple[Row, str]]] = field(
         default_factory=lambda: defaultdict(list)
     )
@@ -77,8 +78,17 @@ class Summary:
             for check in mark.checks if mark.ending == "finished" else ():
                 self.passes[mark.id, check.name] += check.status == "passed"
                 if check.status == "failed":
-                    how = first_line(check.failure.message) if check.failure else ""
+                    how = check.failure.message[:MAX_CAUSE] if check.failure else ""
                     self.failures[mark.id, check.name].append((row, how))
+
+    @property
+    def flagged(self) -> list[Row]:
+        """Those who need a look. A match alone is the least urgent, since it holds up no mark."""
+
+        def only_matches(row: Row) -> bool:
+            return any(mark.match and row.concerns[0].endswith(mark.match) for mark in row.marks)
+
+        return sorted((row for row in self.rows if row.concerns), key=only_matches)
 
     def unpassed(self) -> Iterator[str]:
         for (id, check), failed in self.failures.items():

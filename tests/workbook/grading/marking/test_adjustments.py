@@ -7,7 +7,7 @@ from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT
 from tests.workbook.grading.classroom import ONE, points, write
 
 HEADER = "student,exercise,points,comment\n"
-NOT_MARKS = ["30", "-1", "+1", "50%", "2/10", "nan"]
+NOT_MARKS = ["30", "-1", "+1", "150%", "02-Oct", "nan"]
 CLASS = {"ngmei_102_9_one.py": NO_UPPER_LIMIT, f"ada/{ONE}": RIGHT}
 EXPORT = 'Student,ID,SIS Login ID,W (7)\n"Ng, Mei",102,mng,\nAda,101,a1,\n"Lind, Bo",103,bl,\n'
 
@@ -23,8 +23,8 @@ def read(room, text):
         f'{HEADER}Zoë,01,2.5,"Good, mostly"',
         "\ufeffsep=;\r\nWeek 1;;;\r\n\r\nStudent;Exercise;Points;Comment\r\n"
         "Zoë;1;2,5;Good, mostly\r\n;;;",
-        "Comments \tPOINTS\tmarker\texercise\tstudent\nGood, mostly\t2.50 / 3\tme\t1.0\t Zoë\n",
-        f'{HEADER}{HEADER}Zoë,one,"2,5","Good, mostly",,\n',
+        "Comments \tPOINTS\tmarker\texercise\tstudent\nGood, mostly\t5 / 6\tme\t1.0\t Zoë\n",
+        f'{HEADER}{HEADER}Zoë,one,"83,3 %","Good, mostly",,\n',
     ],
 )
 def test_a_sheet_is_read_as_people_save_it(room, text):
