@@ -19,7 +19,7 @@ app = typer.Typer()
 
 SHOWN = 20  # Lines of one kind. The class page has them all.
 
-Only = Annotated[str | None, typer.Option(metavar="01,02", help="Grade only these exercises.")]
+Only = Annotated[str | None, typer.Option(metavar="01-03,05", help="Grade only these exercises.")]
 Seed = Annotated[int | None, typer.Option(help="Draws the situations. By default, a secret one.")]
 Points = Annotated[
     Path | None, typer.Option(metavar="FILE", help="TOML with lines such as `01 = 10`.")

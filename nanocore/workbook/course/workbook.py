@@ -1,6 +1,7 @@
 """A workbook on disk: its exercises, lessons and solutions."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +46,15 @@ class Workbook:
 
     def select(self, wanted: str | None) -> tuple[Exercise, ...]:
         return (self.exercise(wanted),) if wanted else self.exercises
+
+    def listed(self, names: Iterable[str]) -> set[Exercise]:
+        """Each name is an exercise, or a range such as `01-03`."""
+        chosen: set[Exercise] = set()
+        for name in names:
+            ends = name.split("-") if re.fullmatch(r"\d+-\d+", name) else [name, name]
+            first, last = sorted(self.exercises.index(self.exercise(end)) for end in ends)
+            chosen |= set(self.exercises[first : last + 1])
+        return chosen
 
     def in_lesson_order(self) -> list[Exercise]:
         """The order in which a learner meets them."""

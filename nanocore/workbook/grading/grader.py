@@ -95,13 +95,9 @@ class Grader:
         if not self._source:
             return
         source, before = str(self._source.resolve()), store.students()
-        only = {n if n == INCIDENT else self._book.exercise(n).id for n in self._saved.only}
-        if (
-            before
-            and only
-            and only.isdisjoint(self._options.only)
-            and source not in before.values()
-        ):
+        present = {each.student for each in found}
+        is_same_work = source in before.values() and present >= before.keys()
+        if before and not is_same_work and self._asks_for_other_exercises():
             raise NanocoreError(f"{self._out} holds another assignment. Give this one a new --out.")
         newcomers = {}
         for each in found:
@@ -111,7 +107,6 @@ class Grader:
                 self._notes.append(f"{student.label} is graded on their later work, in {place}.")
             if student not in before:
                 newcomers[_contents(work)] = student
-        present = {each.student for each in found}
         is_same_class = not present.isdisjoint(before)
         for student in (s for s, place in before.items() if place == source and s not in present):
             work = store.work(student)
@@ -122,6 +117,11 @@ class Grader:
                 self._notes.append(f"{student.label} is {now}.")
             else:
                 self._gone.add(student)
+
+    def _asks_for_other_exercises(self) -> bool:
+        names = set(self._saved.only)
+        ids = names & {INCIDENT} | {each.id for each in self._book.listed(names - {INCIDENT})}
+        return bool(ids) and ids.isdisjoint(self._options.only)
 
     def _enrol(self) -> None:
         """Settle who is in the class, and whose rows in the gradebook and the adjustments are."""

@@ -85,9 +85,11 @@ def test_nobody_leaves_unless_renamed_or_dropped(room):
     assert list(room.grade()) == ["bo_lind"]
 
 
-def test_another_assignment_needs_another_folder(room):
+@pytest.mark.parametrize("name", ["class", "week2"])
+def test_another_assignment_needs_another_folder(room, name):
     room.grade(CLASS, only=["01"])
-    room.source = room.root / "week2"
+    shutil.rmtree(room.source)
+    room.source = room.root / name
     with pytest.raises(NanocoreError, match="another assignment"):
         room.grade({f"ada/{TWO}": RIGHT}, only=["02"])
 

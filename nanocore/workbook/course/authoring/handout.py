@@ -117,12 +117,7 @@ def _chosen(book: Workbook, only: str | None) -> tuple[set[Exercise], set[str]]:
         return set(book.exercises), set()
     names = set(only.replace(",", " ").split())
     written = names & {path.stem for path in book.root.glob("written/*")}
-    chosen: set[Exercise] = set()
-    for name in sorted(names - written):
-        ends = name.split("-") if re.fullmatch(r"\d+-\d+", name) else [name, name]
-        first, last = sorted(book.exercises.index(book.exercise(end)) for end in ends)
-        chosen |= set(book.exercises[first : last + 1])
-    if not chosen:
+    if not (chosen := book.listed(sorted(names - written))):
         raise NanocoreError("--only needs at least one exercise, as in `--only 01-03,05`.")
     return chosen.union(*map(book.earlier_stages, chosen)), written
 

@@ -42,7 +42,7 @@ class Question:
         return (Wanted.answer_to(self.exercise),)
 
     def is_hidden(self, check: Check) -> bool:
-        return check.file != self.exercise.checks_file.resolve()
+        return check.file != self._visible
 
     def tasks(self, source: bytes, seed: int, limits: Limits) -> Iterator[tuple[str, Task]]:
         """The runs that an answer needs, each with a key that changes if its verdicts could.
@@ -53,6 +53,10 @@ class Question:
         for hidden in dict.fromkeys((None, self.hidden)):
             key = digest(self._digest, hidden and _without_points(hidden), source, seed, limits)
             yield key, Task(self.id, self.files, hidden, source, seed, limits, runtime())
+
+    @functools.cached_property
+    def _visible(self) -> Path:
+        return self.exercise.checks_file.resolve()
 
     @functools.cached_property
     def _digest(self) -> str:
@@ -82,14 +86,14 @@ class Assignment:
         written: Mapping[str, float] | None = None,
         incident: Path | None = None,
     ) -> "Assignment":
-        """`only` is a list such as "01,02", `points` a TOML file or its table, `hidden` a folder,
+        """`only` is a list such as "01-03", `points` a TOML file or its table, `hidden` a folder,
         and each of `void` a check such as "01:test_name". `written` has points by name.
         `incident` is a class's key, and `only` may name the incident alone.
         """
         names = (only or "").replace(",", " ").split()
         if INCIDENT in names and not incident:
             raise NanocoreError("To grade the incident, name the class's key with --incident.")
-        chosen = {book.exercise(name) for name in names if name != INCIDENT}
+        chosen = book.listed(name for name in names if name != INCIDENT)
         extra = book.hidden_checks(hidden) if hidden else {}
         exercises = [_question(e, extra.get(e)) for e in book.exercises if e in chosen or not names]
         data = [_written(book, name, worth) for name, worth in (written or {}).items()]

@@ -25,6 +25,8 @@ MAX_BYTES = 100_000  # A larger file is not searched.
 _LIKELY = 3  # How many others each answer is compared with.
 _TELLING = 10  # A run that more groups have points to none of them.
 _BUILTINS = frozenset(vars(builtins))
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_IDLE = (ast.Import, ast.ImportFrom, ast.Pass)
 _UNREAD = {"annotation", "returns", "ctx", "type_params"}
 
 
@@ -110,37 +112,44 @@ def runs(source: bytes) -> frozenset[int]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source if len(source) <= MAX_BYTES else b"")
-        made_up = {name for node in ast.walk(tree) if (name := _defined(node))}
+        made_up: set[str] = set()
         parts = [_words(statement, made_up, []) for statement in tree.body]
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return frozenset()
-    return frozenset(
-        hash(tuple(words[at : at + RUN])) for words in parts for at in range(len(words) - RUN + 1)
-    )
-
-
-def _defined(node: ast.AST) -> str:
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-        return node.name
-    return node.attr if isinstance(node, ast.Attribute) and type(node.ctx) is ast.Store else ""
+    found: set[int] = set()
+    for part in parts:
+        words = ["name" if word in made_up else word for word in part]
+        found.update(map(hash, zip(*(words[at:] for at in range(RUN)), strict=False)))
+    return frozenset(found)
 
 
 def _words(node: ast.AST, made_up: set[str], words: list[str]) -> list[str]:
-    match node:
-        case ast.Name(id=name):
-            words.append(name if name in _BUILTINS else "name")
-            return words
-        case ast.Constant(value=value):
-            words.append("text" if isinstance(value, str) else repr(value))
-            return words
-        case ast.Attribute(attr=name):
-            words.append("." if name in made_up or name.startswith("_") else f".{name}")
-        case ast.Expr(value=ast.Constant()) | ast.Import() | ast.ImportFrom() | ast.Pass():
-            return words
-        case _:
-            words.append(type(node).__name__.removeprefix("Ann"))
-    for name, value in ast.iter_fields(node):
-        for child in value if isinstance(value, list) else [value]:
-            if isinstance(child, ast.AST) and name not in _UNREAD:
-                _words(child, made_up, words)
+    """Add the node to `words`, and to `made_up` those that the file itself defines."""
+    if isinstance(node, ast.Name):
+        words.append(node.id if node.id in _BUILTINS else "name")
+        if isinstance(node.ctx, ast.Store):
+            made_up.add(words[-1])
+    elif isinstance(node, ast.Constant):
+        words.append("text" if isinstance(node.value, str) else repr(node.value))
+    elif isinstance(node, ast.Attribute):
+        words.append(f".{node.attr}")
+        if isinstance(node.ctx, ast.Store) or node.attr.startswith("_"):
+            made_up.add(words[-1])
+        _words(node.value, made_up, words)
+    elif not _is_idle(node):
+        words.append(type(node).__name__.removeprefix("Ann"))
+        if isinstance(node, _FUNCTIONS):
+            made_up.add(f".{node.name}")
+        elif isinstance(node, ast.arg) and node.arg in _BUILTINS:
+            made_up.add(node.arg)
+        for name in node._fields:
+            if name not in _UNREAD and (value := getattr(node, name)):
+                for child in value if isinstance(value, list) else (value,):
+                    if isinstance(child, ast.AST):
+                        _words(child, made_up, words)
     return words
+
+
+def _is_idle(node: ast.AST) -> bool:
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_docstring or isinstance(node, _IDLE)

@@ -6,7 +6,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
@@ -98,7 +98,13 @@ def to_record(grade: Grade, page: str) -> dict[str, Any]:
     record = {"student": student.name, "lms_id": student.id, "late": student.late, "feedback": page}
     outcome = {"total": grade.total, "status": grade.status, "reasons": grade.reasons}
     said = {"refusal": grade.refusal, "unread": grade.unread, "comment": grade.comment}
-    return record | outcome | said | {"exercises": [asdict(mark) for mark in grade.marks]}
+    return record | outcome | said | {"exercises": [*map(_fields, grade.marks)]}
+
+
+def _fields(mark: Mark) -> dict[str, Any]:
+    """As `asdict` gives them, without its slow copying."""
+    checks = [vars(c) | {"failure": c.failure and vars(c.failure)} for c in mark.checks]
+    return vars(mark) | {"checks": checks}
 
 
 def from_record(record: Mapping[str, Any]) -> Grade:
