@@ -52,7 +52,8 @@ def _refuse_older(offered: str, held: str) -> None:
         new, old = Version(offered), Version(held)
     except InvalidVersion as error:
         raise NanocoreError(f"A .handout.json is damaged. {error}") from None
-    if new < (old if new.local else Version(old.public)):  # Only a stamp can be older than a stamp.
+    # A version without a stamp may be the checkout that the stamped one was made from.
+    if new < (old if new.is_postrelease else Version(old.base_version)):
         raise NanocoreError(
             f"Your workbook is from nanocore {held}, and this is the older {offered}, so nothing "
             "was changed. First install the wheel that came with the latest handout."

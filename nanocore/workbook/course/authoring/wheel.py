@@ -9,13 +9,15 @@ import zipfile
 from importlib.metadata import distribution
 from pathlib import Path
 
+from packaging.version import Version
+
 _PACKAGE = Path(__file__).resolve().parents[3]
 _WHEEL = "Wheel-Version: 1.0\nGenerator: nanocore\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 def stamped(version: str) -> str:
     """A version that is later than any stamped before, so that pip takes it as an upgrade."""
-    return f"{version.partition('+')[0]}+{time.strftime('%Y%m%d%H%M%S', time.gmtime())}"
+    return f"{Version(version).base_version}.post{time.strftime('%Y%m%d%H%M%S', time.gmtime())}"
 
 
 def build_wheel(version: str, handout: dict[str, bytes]) -> tuple[str, bytes]:

@@ -111,8 +111,8 @@ def test_an_older_handout_undoes_no_correction(mine, ours):
     def offer(version):
         list(update(Workbook.find(mine), replace(Handout.of(Workbook.find(ours)), version=version)))
 
-    offer("9.0+20260102")
-    for older in ("8.0", "9.0+20260101"):
+    offer("9.0.post20260102")
+    for older in ("8.0", "9.0.post20260101"):
         with pytest.raises(NanocoreError, match="nothing was changed"):
             offer(older)
     offer("9.0")
