@@ -1,7 +1,4 @@
-"""Gathers the commands, and turns an expected failure into one line."""
-
-import io
-import sys
+"""Gathers the commands."""
 
 import typer
 
@@ -18,8 +15,7 @@ from nanocore.cli import (
     serve,
     session,
 )
-from nanocore.errors import NanocoreError
-from nanocore.security.terminal import printable
+from nanocore.cli.failures import said_plainly
 
 app = typer.Typer(
     help="A small agent runtime, and the workbook that teaches it.",
@@ -50,16 +46,5 @@ def _options(
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    try:
+    with said_plainly():
         app(prog_name="nanocore")
-    except (NanocoreError, OSError) as error:
-        sys.exit(f"nanocore: {printable(_wording(error))}")
-
-
-def _wording(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error)

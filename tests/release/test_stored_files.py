@@ -1,6 +1,7 @@
 """What a release stored opens whole. The release itself writes each file here."""
 
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -90,5 +91,20 @@ def test_a_graded_class_keeps_its_seed_its_runs_and_its_marks(release, tmp_path)
     release.python("-m", "nanocore", *command)
     seed, marks, runs = stored()
     assert marks == {"ada": 13, "bo": 1}
+    shutil.rmtree(tmp_path / "work" / "bo")  # So this mark can only come from what was stored.
     nanocore(*command, cwd=release.workbook)
     assert stored()[:2] == (seed, marks) and stored()[2] >= runs
+
+
+def test_a_handout_is_updated_with_its_work_kept(release, tmp_path):
+    hand_out = "import pathlib, sys; from nanocore.workbook.course.handout import write_copy; "
+    hand_out += "write_copy(*map(pathlib.Path, sys.argv[1:]))"
+    release.python("-c", hand_out, tmp_path, release.workbook)
+    right = release.workbook / "solutions" / "02_tool_call" / "tool_call.py"
+    shutil.copy(right, tmp_path / "exercises" / "02_tool_call")
+    assert "added exercises/my_agent.py" in nanocore("update", cwd=tmp_path)
+    results = json.loads(nanocore("check", "--json", cwd=tmp_path))["exercises"]
+    assert [(each["id"], each["status"]) for each in results if each["status"] != "todo"] == [
+        ("02_tool_call", "passed")
+    ]
+    assert len(nanocore("update", cwd=tmp_path).splitlines()) == 1

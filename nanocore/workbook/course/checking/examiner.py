@@ -201,7 +201,9 @@ class Examiner:
             self.send({"broken": check.name})
             self.report(None, f"{check.name} is faulty. {_fault(error)}")
             return
-        if not line and (line := current().waiting_at):
+        # A drawing shows for itself what was left waiting, and whether that is the fault.
+        is_drawn = isinstance(error, CheckFailed) and current().drawing
+        if not line and not is_drawn and (line := current().waiting_at):
             said = f"{message}\n" if isinstance(error, CheckFailed) else ""
             message = f"{said}Your code was still waiting when the run ended, and nothing woke it."
         unwritten = isinstance(error, Unwritten | NotImplementedError)
