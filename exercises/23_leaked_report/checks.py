@@ -63,6 +63,7 @@ class Firm:
         with suppress(OSError):  # Not every Windows account may make links.
             (self.folder / "link-to-old").symlink_to(self.folder / "old", target_is_directory=True)
             (self.folder / "link-to-top").symlink_to(self.root, target_is_directory=True)
+        if (self.folder / "link-to-top").is_dir():  # Wine claims success, and makes none.
             self.spelling = f"{self.folder.name}/link-to-top/{self.spelling}"
             self.own["link-to-old/q2.txt"] = self.own["old/q2.txt"]
             self.foreign.append(f"link-to-top/{self.folder.name}.txt")
