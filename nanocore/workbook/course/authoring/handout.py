@@ -91,8 +91,9 @@ class Handout:
                 return is_chosen and not any(
                     _is_version_of(path, file, file in held_back) for file in near
                 )
-            if top == "lessons" and only:  # A lesson's own files begin with its number.
-                return {n[0] for part in parts if (n := re.match(r"\d+", part))} <= lessons
+            if top == "lessons" and only:
+                owners = _lessons_of(path, book.root / "lessons")
+                return not owners or not lessons.isdisjoint(owners)
             return top != "written" or not only or path.stem in written
 
         files = {
@@ -120,6 +121,16 @@ def _chosen(book: Workbook, only: str | None) -> tuple[set[Exercise], set[str]]:
     if not (chosen := book.listed(sorted(names - written))):
         raise NanocoreError("--only needs at least one exercise, as in `--only 01-03,05`.")
     return chosen.union(*map(book.earlier_stages, chosen)), written
+
+
+def _lessons_of(path: Path, folder: Path) -> set[str]:
+    """The numbers of the lessons that a file is for: it begins with one, or they name it."""
+    name = path.relative_to(folder).as_posix()
+    return set(re.findall(r"(?:^|/)(\d+)", name)) or {
+        lesson.name.partition("_")[0]
+        for lesson in folder.glob("[0-9]*_*.ipynb")
+        if name.encode() in lesson.read_bytes()
+    }
 
 
 def _is_version_of(path: Path, answer: Path, with_scaffold: bool) -> bool:

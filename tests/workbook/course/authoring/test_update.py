@@ -38,7 +38,8 @@ def ours(tmp_path):
     root = write_workbook(tmp_path / "ours", "01_one", "02_two", "03_later").root
     about = "exercises/03_later/exercise.toml"
     write(root, {about: read(root / about).replace('"01"', '"02"'), LESSON: notebook("a = 1")})
-    write(root, {"lessons/02_later.ipynb": "{}", "lessons/reasons/02.toml": "later = 1"})
+    write(root, {"lessons/02_later.ipynb": notebook("import data/later.py")})
+    write(root, {"lessons/reasons/02.toml": "later = 1", "lessons/data/later.py": ""})
     write(root, {"written/essay.md": "Why?", "written/later.md": "", "docs/syllabus.md": "later"})
     write(root, {"exercises/01_one/one (solved later).py": RIGHT})
     return root
