@@ -1,0 +1,69 @@
+"""What every lesson keeps to. nbval holds their saved outputs."""
+
+import re
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+LESSONS = sorted((Path(__file__).parents[2] / "lessons").glob("*.ipynb"))
+each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem[:2])
+
+
+def code_of(path):
+    cells = nbformat.read(path, as_version=4).cells
+    return [cell for cell in cells if cell.cell_type == "code" and "# NBVAL_" not in cell.source]
+
+
+def shown(cell):
+    return [output.get("text") or output.get("data") or output.evalue for output in cell.outputs]
+
+
+def run(sources, path):
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    nbclient.execute(notebook, cwd=str(path.parent), coalesce_streams=True)
+    return notebook.cells
+
+
+@each_lesson
+def test_a_cell_shows_the_same_when_run_twice_or_after_all_the_others(path):
+    cells = code_of(path)
+    order = [*(cell for cell in cells for _ in range(2)), *reversed(cells)]
+    for saved, again in zip(order, run([cell.source for cell in order], path), strict=True):
+        assert shown(again) == shown(saved), saved.source
+
+
+@each_lesson
+def test_a_lesson_ships_with_its_guesses_unmade_and_its_reasons_true(path):
+    checks = [str(shown(cell)) for cell in code_of(path) if "quiz.check(" in cell.source]
+    assert checks
+    assert all("No guess yet" in text and "is not the one that" not in text for text in checks)
+
+
+@each_lesson
+def test_only_review_questions_have_folded_answers(path):
+    cells = nbformat.read(path, as_version=4).cells
+    text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    assert "<details" not in text.partition("## Review")[0]
+    assert not re.search(r"on the (left|right)\b(?!, then)", text)  # Views stack on a phone.
+
+
+@pytest.mark.parametrize(
+    ("lesson", "old", "new"),
+    [
+        ("03", "seconds=3.5", "seconds=2"),
+        ("10", '[Hold("tool:mail"), PAY, Crash(), Send', '[Hold("model:1"), PAY, Crash(), Send'),
+        (
+            "10",
+            '[Hold("tool:mail"), PAY, Crash(), Send',
+            '[Hold("state:BUILD"), PAY, Crash(), Send',
+        ),
+    ],
+)
+def test_a_changed_scenario_breaks_no_later_cell(lesson, old, new):
+    [path] = (path for path in LESSONS if path.name.startswith(lesson))
+    sources = [cell.source for cell in code_of(path)]
+    changed = [source.replace(old, new) for source in sources]
+    assert changed != sources
+    assert all(cell.execution_count for cell in run(changed, path))
