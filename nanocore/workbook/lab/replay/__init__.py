@@ -1,1 +1,13 @@
 """From the record of a run to a scenario that plays it again, with no key and no side effect."""
+
+from nanocore.workbook.lab.replay.scenario import to_scenario
+from nanocore.workbook.lab.scenario import Scenario
+from nanocore.workbook.lab.scenario_file import parse_scenario
+from nanocore.workbook.record import Record
+
+__all__ = ["scenario_of"]
+
+
+def scenario_of(record: Record) -> Scenario:
+    """The scenario that `nanocore trace FILE --scenario` would write."""
+    return parse_scenario(to_scenario(record))
