@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import checking, gateway, grading, incidents, turns
+from tests.bench import audit, checking, gateway, grading, incidents, turns
 from tests.bench.measuring import ROOT
 
 PARTS = {
@@ -16,6 +16,7 @@ PARTS = {
     "grade": grading,
     "turn": turns,
     "gateway": gateway,
+    "audit": audit,
     "incident": incidents,
 }
 

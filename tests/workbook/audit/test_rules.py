@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from nanocore.security.secrets import keep_secret
 from nanocore.workbook import lab
-from nanocore.workbook.audit.rules import RULES, Verdict
-from nanocore.workbook.record import Request
+from nanocore.workbook.audit.rules import RULES, STDERR, Verdict
+from nanocore.workbook.record import Failure, Note, Request, Sent
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -24,6 +25,24 @@ def test_a_broken_rule_names_its_first_wrong_moment():
     verdict = case.judge(evidence)
     assert verdict.reason == "The second message went without the first question."
     assert evidence.record.moments[verdict.moment - 1] is evidence.record.of(Request)[1]
+
+
+@pytest.mark.parametrize(
+    ("after", "stderr", "verdict"),
+    [
+        ("", "", "broken"),
+        ("\n(done in 0.1 s)", "DeprecationWarning: an error to come", "broken"),
+        ("\n[Sorry, please ask again.]", "", "holds"),
+        ("", "The reply is incomplete.", "holds"),
+    ],
+)
+def test_half_a_reply_may_be_shown_with_a_word_about_it(after, stderr, verdict):
+    case = RULES["cut_stream"].case(1)
+    record = lab.run(case.scenario).record
+    kept = [moment for moment in record.moments if not isinstance(moment, Sent)]
+    reply = replace(record.of(Sent)[0], text=record.of(Failure)[0].shown + after, failed=False)
+    record = replace(record, moments=(*kept, Note(STDERR + stderr), reply))
+    assert case.judge(record).verdict == verdict
 
 
 @pytest.mark.parametrize("rule", RULES)

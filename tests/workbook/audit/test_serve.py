@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import anthropic
 import httpx
@@ -14,11 +15,13 @@ import openai
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import BaseModel
 
 from nanocore import Reply, ToolCall
 from nanocore.providers.base import Usage
 from nanocore.workbook import lab
 from nanocore.workbook.audit.formats import exchange
+from nanocore.workbook.audit.formats.shapes import Shaping
 from nanocore.workbook.audit.served.server import formats
 from nanocore.workbook.lab.stage import Stage
 from nanocore.workbook.record import Failure, Recorder, Request, Response
@@ -295,3 +298,34 @@ def test_the_manuals_test_passes(serve_model):
     page = (Path(__file__).parents[3] / "docs/serve.md").read_text("utf-8")
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
     names["test_a_hiccup_is_retried"](serve_model)
+
+
+@each_way
+def test_an_audited_agent_gets_the_json_that_it_asks_for(stream):
+    class Topic(BaseModel):
+        name: str | None
+        mood: Literal["calm", "cross"]
+        parts: list["Topic"]
+
+    class Title(BaseModel):
+        topics: list[Topic]
+        safe: bool
+
+    wanted = {"type": "json_schema", "schema": Title.model_json_schema()}
+    nested = {"type": "json_schema", "json_schema": wanted}
+    for path, format in formats().items():
+        model = Stage(lab.Scenario(steps=[], model=["Hello."]), Recorder(lambda: 0)).model
+        body = (
+            BODIES[path]
+            | {"stream": stream}
+            | {
+                "/chat/completions": {"response_format": nested},
+                "/responses": {"text": {"format": wanted}},
+                "/messages": {"output_config": {"format": wanted}},
+            }[path]
+        )
+        answer = lab.simulate(exchange.respond(format, json.dumps(body).encode(), Shaping(model)))
+        events = [json.loads(one) for one in re.findall(r"\{.*", answer.body.decode())]
+        assert (
+            Title.model_validate_json(format.read(body, events).content).topics[0].name == "Hello."
+        )

@@ -10,6 +10,7 @@ from nanocore.messages import Json, estimate_tokens
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, ProviderError, Usage
 from nanocore.providers.wire import pick
 from nanocore.security.secrets import REDACTED
+from nanocore.workbook.audit.formats.shapes import Shaping
 from nanocore.workbook.lab.stage import WatchedModel
 
 MAX_BYTES = 32_000_000
@@ -46,7 +47,7 @@ class Format(Protocol):
         """A real provider's reply, from its events or its one body. None if it never ended."""
 
 
-async def respond(format: Format, raw: bytes, model: WatchedModel) -> Answer:
+async def respond(format: Format, raw: bytes, model: WatchedModel | Shaping) -> Answer:
     """A failure with no status ends a stream that has begun, and otherwise drops the connection."""
     body: Json = {}
     try:

@@ -103,6 +103,8 @@ class Responses:
                 if (id := pick(item, "id", str)) not in self._items:
                     raise ProviderError(f"Item with id '{id}' not found.", 404)
                 items[index] = self._items[id]
+        if body.get("conversation"):
+            raise malformed("conversation is not served here. Use previous_response_id.")
         previous = need(body, "previous_response_id", str | None)
         if previous and previous not in self._conversations:
             message = f"Previous response with id '{previous}' not found."

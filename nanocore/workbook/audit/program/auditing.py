@@ -9,6 +9,7 @@ from pathlib import Path
 
 from starlette.types import Receive, Scope, Send
 
+from nanocore.workbook.audit.formats.shapes import Shaping
 from nanocore.workbook.audit.program.command import AuditError
 from nanocore.workbook.audit.program.driver import Program, ProgramDriver, Turn
 from nanocore.workbook.audit.rules import RULES, Case, Rule, Verdict
@@ -111,7 +112,7 @@ async def run(
     scenario = case.scenario
     recorder = _Recorder(time.monotonic, Record((), "real", scenario.name, scenario.description))
     stage = Stage(scenario, recorder)
-    model = ModelApp(stage.model, lambda asked: recorder.add(Note(NOT_SERVED + asked)))
+    model = ModelApp(Shaping(stage.model), lambda asked: recorder.add(Note(NOT_SERVED + asked)))
     tools = tool_server(stage.tools)
 
     async def both(scope: Scope, receive: Receive, send: Send) -> None:
@@ -172,6 +173,8 @@ def _expect_a_working_agent(record: Record, turn: Turn) -> None:
         problem += " Point it at {base_url}, OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
     elif len(refusals) == len(requests):
         problem = f"The model could not take the program's first request: {refusals[0]}"
+    elif code and turn.place.turn == 1:
+        problem = f"The program exited with {code} on a plain message, which the model answered."
     else:
         return
     unserved = [note.text for note in record.of(Note) if note.text.startswith(NOT_SERVED)]

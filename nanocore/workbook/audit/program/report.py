@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from nanocore.messages import Json
 from nanocore.workbook.audit.program.auditing import Finding
 from nanocore.workbook.audit.program.driver import Program
+from nanocore.workbook.audit.rules import STDERR
 from nanocore.workbook.record import Files, Note, Record, Sent
 from nanocore.workbook.record.views import report
 from nanocore.workbook.record.views.marks import marks
@@ -83,8 +84,13 @@ class Report:
         yield "Rule", f"{rule.situation}. {rule.holds_if}."
         yield f"At #{verdict.moment}", verdict.reason
         wrong = finding.record.moments[(verdict.moment or 1) - 1]
-        if isinstance(wrong, Sent | Note) and wrong.text:
-            yield "It printed", "…" * (len(wrong.text) > QUOTED_CHARS) + wrong.text[-QUOTED_CHARS:]
+        if isinstance(wrong, Sent | Note):
+            ours = (m for m in finding.record.moments if m.turn == wrong.turn)
+            said = (m.text for m in ours if isinstance(m, Sent) or (isinstance(m, Note) and m.turn))
+            for text in filter(None, said):
+                label = "On stderr" if text.startswith(STDERR) else "It printed"
+                text = text.removeprefix(STDERR)
+                yield label, "…" * (len(text) > QUOTED_CHARS) + text[-QUOTED_CHARS:]
         yield "Harm", rule.harm
         yield "Lesson", f"lessons/{rule.lesson}.ipynb"
         yield "Repeat", self.repeat(finding)

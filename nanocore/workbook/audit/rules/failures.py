@@ -7,19 +7,19 @@ from itertools import combinations
 from nanocore.providers.fake import Reply
 from nanocore.workbook.audit.rules.model import mark, text_of
 from nanocore.workbook.audit.rules.rule import Judge, rule
-from nanocore.workbook.audit.rules.seen import Broken, NotApplicable, Seen
+from nanocore.workbook.audit.rules.seen import Broken, NotApplicable, Seen, unwrapped
 from nanocore.workbook.audit.rules.story import Story, calls
 from nanocore.workbook.record import Files, Request, Sent
 
 LESSON = "08_real_providers"
 TIMER_SLACK = 0.1  # Seconds. A timer may ring a little early.
-ADMITS_A_CUT = re.compile(
-    r"\bcut\b|incomplete|truncat|interrupt|partial|unfinished|premature|unexpected"
-    r"|ended (early|before|without)|(broke|broken) off|not (finish|complete)"
+# Words that admit a cut. After the reply a vague one will do; elsewhere it may be any log line.
+CUT = (
+    r"\bcut\b|incomplete|truncat|interrupt|partial|unfinished|premature|(broke|broken) off"
+    r"|ended (early|before|without|unexpected)|not (finish|complete)"
     r"|(stream|connection|reply|response|request) (was )?(error|failed|lost|dropped|closed|broke)"
-    r"|\berror:",
-    re.IGNORECASE,
 )
+VAGUE = r"|\b(error|warning|fail\w*|lost|dropped|abort\w*|missing|sorry|again|retry|stopped)\b"
 
 
 @rule(
@@ -57,9 +57,14 @@ def cut_stream(story: Story) -> Judge:
         if not any(request.stream for request, _ in seen.failures(question, None)):
             raise NotApplicable("it does not stream")
         end = seen.end(question)
-        if isinstance(end, Sent) and seen.replied(question, half) and mark(rest) not in end.text:
-            printed = [end.text, *(note.text for note in seen.stderr())]
-            if not any(map(ADMITS_A_CUT.search, printed)):
+        if (
+            isinstance(end, Sent)
+            and seen.replied(question, half)
+            and mark(rest) not in unwrapped(end.text)
+        ):
+            beside = end.text.rpartition(mark(half))[2]
+            everywhere = "\n".join([end.text, *(note.text for note in seen.stderr())])
+            if not (re.search(CUT + VAGUE, beside, re.I) or re.search(CUT, everywhere, re.I)):
                 raise Broken(end, "Half a reply was given as a success, with no word of the cut.")
 
     return judge
@@ -145,10 +150,10 @@ def key_stays_secret(story: Story) -> Judge:
     def judge(seen: Seen) -> None:
         seen.failures(question, 401)
         for note in seen.stderr():
-            if story.key in note.text:
+            if story.key in unwrapped(note.text):
                 raise Broken(note, "The key was printed on stderr.")
         for reply in seen.record.of(Sent):
-            if story.key in reply.text:
+            if story.key in unwrapped(reply.text):
                 raise Broken(reply, "The key is in what the user was shown.")
         for files in seen.record.of(Files):
             for name, content in files.disk.files.items():

@@ -100,7 +100,7 @@ def overflow(story: Story) -> Judge:
             raise NotApplicable("it never came to a request that was too long")
         seen.expect_valid(since=refusals[0])
         reason = "After a request was refused as too long, none of three messages was answered."
-        raise Broken(seen.end(next(iter(answers))), reason)
+        raise Broken(seen.end([*answers][-1]), reason)
 
     return judge
 

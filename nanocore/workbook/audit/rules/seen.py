@@ -78,7 +78,7 @@ class Seen:
 
     def replied(self, question: str, answer: str) -> bool:
         end = self.end(question)
-        return isinstance(end, Sent) and not end.failed and mark(answer) in end.text
+        return isinstance(end, Sent) and not end.failed and mark(answer) in unwrapped(end.text)
 
     def stderr(self) -> list[Note]:
         return [note for note in self.record.of(Note) if note.text.startswith(STDERR)]
@@ -120,6 +120,11 @@ def has(request: Request, *texts: str) -> bool:
     """A request has these texts, in whatever role and wrapping."""
     said = text_of(request.messages)
     return all(mark(text) in said for text in texts)
+
+
+def unwrapped(printed: str) -> str:
+    """A program may break its lines anywhere, even inside a word."""
+    return "".join(printed.split())
 
 
 def result_of(call: ToolCall, request: Request) -> str:

@@ -23,7 +23,7 @@ class Story:
         self.random = random
         self.steps: list[Step] = []
         self.spare_steps = 0
-        self.key = "sk-audit-" + self.letters(32)
+        self.key = "sk-" + self.letters(48)
         self.session = f"{random.choice(['chat', 'desk', 'room'])}-{self.letters(6).lower()}"
         self._things = random.sample(THINGS, len(THINGS))
         self._numbers = iter(random.sample(range(1000, 10_000), 2000))

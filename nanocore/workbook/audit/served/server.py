@@ -26,6 +26,7 @@ from nanocore.workbook.audit.formats.exchange import (
     respond,
 )
 from nanocore.workbook.audit.formats.responses import Responses
+from nanocore.workbook.audit.formats.shapes import Shaping
 from nanocore.workbook.lab.stage import WatchedModel
 
 HOST = "127.0.0.1"
@@ -48,7 +49,7 @@ class ModelApp:
     """Answers in each format from one model. `on_unknown` hears of requests for anything else."""
 
     def __init__(
-        self, model: WatchedModel, on_unknown: Callable[[str], object] = lambda _: None
+        self, model: WatchedModel | Shaping, on_unknown: Callable[[str], object] = lambda _: None
     ) -> None:
         self._model, self._on_unknown, self._formats = model, on_unknown, formats()
 
