@@ -5,7 +5,7 @@ OUT ?= grades
 CONFIG ?= ~/.nanocore/config.json
 
 .DEFAULT_GOAL := check
-.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench
+.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench browser
 
 # Each target installs only what it needs, unless more is there already.
 CORE := $(firstword $(wildcard .venv/ready .venv/ready-lab) .venv/ready-core)
@@ -55,3 +55,6 @@ lint: setup
 
 bench: setup
 	@$(BIN)/python -m tests.bench $(ARGS)
+
+browser: setup
+	@$(BIN)/python -m tests.workbook.site.survey $(ARGS)

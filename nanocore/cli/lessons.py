@@ -1,4 +1,4 @@
-"""`nanocore lab` and `nanocore rerun`: the notebooks."""
+"""`nanocore lab`, `nanocore rerun` and `nanocore site`: the notebooks."""
 
 from pathlib import Path
 from typing import Annotated
@@ -35,3 +35,25 @@ def rerun(
     for path in notebooks or sorted(Workbook.find().root.glob("lessons/*.ipynb")):
         lessons.rerun(path)
         print(f"Ran {path.name}")
+
+
+@app.command()
+def site(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")],
+    only: Annotated[
+        str | None, typer.Option(metavar="LIST", help="These exercises, such as 01-03,05.")
+    ] = None,
+) -> None:
+    """Build the workbook, with no solutions, as a static site that runs in a browser."""
+    import shlex
+
+    from nanocore.errors import NanocoreError
+    from nanocore.workbook.course.authoring.handout import original
+    from nanocore.workbook.course.workbook import Workbook
+    from nanocore.workbook.site.build import build
+
+    if only == "":
+        raise NanocoreError("--only is empty. Leave it out to hand out everything.")
+    build(folder, Workbook.find(original()), only)
+    print(f"Wrote a site in {folder}. Put all of it on a web server with HTTPS. To try it, run")
+    print(f"  python -m http.server --bind 127.0.0.1 --directory {shlex.quote(str(folder))}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
+from nanocore.workbook import browser
 from nanocore.workbook.course.exercise import Exercise
 
 
@@ -22,7 +23,7 @@ class Workbook:
     @classmethod
     def find(cls, start: Path | None = None) -> "Workbook":
         """The nearest workbook at or above `start`, which defaults to the current folder."""
-        start = (start or Path.cwd()).resolve()
+        start = (start or (browser.WORKBOOK if browser.IN_BROWSER else Path.cwd())).resolve()
         for root in (start, *start.parents):
             if found := sorted(root.glob("exercises/[0-9]*_*/exercise.toml")):
                 folders = [path.parent for path in found]

@@ -4,6 +4,7 @@ For example: `lab.run(lab.Scenario(model=["Hi."], steps=[lab.Send("Hello.")]))`.
 """
 
 from nanocore.providers.fake import Reply
+from nanocore.workbook.browser import needs
 from nanocore.workbook.lab import draw
 from nanocore.workbook.lab.cache import PrefixCache
 from nanocore.workbook.lab.evidence import Evidence, Turn
@@ -45,6 +46,7 @@ __all__ = [
     "ToolRun",
     "Turn",
     "draw",
+    "needs",
     "run",
     "simulate",
     "start",

@@ -24,7 +24,7 @@ from nanocore.workbook.course.judging.answer_file import CheckFailed
 MB = 2**20
 
 
-class _Printed(io.RawIOBase):
+class Printed(io.RawIOBase):
     """Keeps the start of what is written, and counts the rest."""
 
     def __init__(self, limit: int) -> None:
@@ -43,6 +43,10 @@ class _Printed(io.RawIOBase):
         self._total += len(data)
         return len(data)
 
+    def as_text(self) -> io.TextIOBase:
+        raw: Any = self
+        return io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+
     def clear(self) -> None:
         self._kept, self._total = b"", 0
 
@@ -52,7 +56,7 @@ class _Printed(io.RawIOBase):
         return f"{text}\n... and {more:,} more bytes" if more else text
 
 
-class _NoKeyboard(io.TextIOBase):
+class NoKeyboard(io.TextIOBase):
     def read(self, size: int | None = -1) -> NoReturn:
         raise CheckFailed("Your code waits for input(), but nobody types during a check.")
 
@@ -70,17 +74,12 @@ class _Contained(Examiner):
         super().__init__(job, send)
         self._scratch = scratch
         self._parent = os.getppid()
-        self._printed = _Printed(job.limits.printed_bytes)
+        self._printed = Printed(job.limits.printed_bytes)
         nowhere = os.open(os.devnull, os.O_RDWR)
         for stream in (0, 1, 2):
             os.dup2(nowhere, stream)
-        sys.stdin = _NoKeyboard()
-        sys.stdout = sys.stderr = io.TextIOWrapper(
-            self._printed,
-            encoding="utf-8",
-            errors="backslashreplace",
-            write_through=True,
-        )
+        sys.stdin = NoKeyboard()
+        sys.stdout = sys.stderr = self._printed.as_text()
         sys.breakpointhook = lambda *_, **__: print("(breakpoint() stops only with --pdb)")
 
     def examine(self) -> None:

@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 
 import pytest
 
+from nanocore.workbook.browser import Unavailable
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Ending, Failure
 from nanocore.workbook.course.checking.seal import seal
@@ -196,6 +197,10 @@ class Examiner:
             self.stop("limit", message, line)
         if self._module is None:
             self.stop("unloadable", message, line)
+        if isinstance(error, Unavailable) and not line:
+            self.send({"broken": check.name, "unavailable": True})
+            self.report(None, str(error))
+            return
         if is_harness_fault(error, self.answer):
             self.answer.taken.clear()  # No line of the answer is to be pointed at.
             self.send({"broken": check.name})

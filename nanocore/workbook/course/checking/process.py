@@ -1,7 +1,7 @@
 """Checks each answer in a process of its own. `run(Job(exercise, source))` is the whole interface.
 
 Where there is fork, the process is a copy of this one, which has already imported what checks
-need. Elsewhere it is a new interpreter.
+need. Elsewhere it is a new interpreter, but for a browser, which has only `in_kernel`.
 """
 
 import contextlib
@@ -22,6 +22,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from nanocore.workbook.browser import IN_BROWSER
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Ending, Failure, Result
 from nanocore.workbook.course.checking.tally import tally
@@ -41,6 +42,10 @@ def run(job: Job, *, fork: bool = CAN_FORK) -> Result:
 
 def run_all(jobs: Iterable[Job], *, fork: bool = CAN_FORK, workers: int = 0) -> list[Result]:
     """Check several answers at once, by default on every core. Results are in the jobs' order."""
+    if IN_BROWSER:
+        from nanocore.workbook.course.checking import in_kernel
+
+        return [in_kernel.run(job) for job in jobs]
     waiting = list(enumerate(jobs))[::-1]
     running: dict[int, _Process] = {}
     results: dict[int, Result] = {}

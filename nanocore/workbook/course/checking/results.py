@@ -12,6 +12,7 @@ Ending = Literal[
     "tampered",  # It changed the checks or what they rely on, and scores nothing.
     "broken",  # A check, or the harness, is at fault. The same would happen again.
     "interrupted",  # The process was killed or held up from outside. Another try may do.
+    "unavailable",  # A check needs what a browser does not have. The others ran.
 ]
 
 
@@ -65,7 +66,7 @@ class Result:
     @property
     def is_verdict(self) -> bool:
         """False if the harness failed. No mark may rest on the points then."""
-        return self.ending not in ("broken", "interrupted")
+        return self.ending not in ("broken", "interrupted", "unavailable")
 
     @property
     def first_failed(self) -> CheckResult | None:

@@ -17,6 +17,7 @@ def tally(
     """`otherwise` is what to say if the steps break off with no ending."""
     passed: set[str] = set()
     broken: set[str] = set()
+    cause: Ending = "broken"
     failures: dict[str, Failure] = {}
     running, case, cases = job.checks[0].name, 1, 1
     for step in steps:
@@ -29,6 +30,7 @@ def tally(
                 passed.add(name)
             case {"broken": str(name)}:
                 broken.add(name)
+                cause = "unavailable" if step.get("unavailable") else cause
             case {"failure": dict(fields)} if _is_failure(fields):
                 failures[running] = Failure(**fields)
         if step.get("ending") in get_args(Ending):
@@ -43,7 +45,7 @@ def tally(
     elif ending in ("broken", "interrupted"):
         broken.add(running)
     elif broken:
-        ending = "broken"
+        ending = cause
     checks = (_mark(job, c, c.name in passed, failures.get(c.name)) for c in job.checks)
     marked = (replace(c, status="broken", points=0) if c.name in broken else c for c in checks)
     return _result(job, ending, tuple(marked))

@@ -17,7 +17,7 @@ from nanocore.workbook.course.judging.watchdog import Hung
 Subject = Callable[..., Any]
 
 # The tests that hung on the reference. A process checks one answer, and need wait for each once.
-_hung: dict[str, Hung] = {}
+hung: dict[str, Hung] = {}
 
 
 class Suite:
@@ -69,7 +69,7 @@ class Suite:
         """Fail the check unless one test fails on `fault` and passes on the reference."""
         unsound = None
         for test in self._tests:
-            if not (on_fault := _hung.get(test.label) or self._try(test, fault)):
+            if not (on_fault := hung.get(test.label) or self._try(test, fault)):
                 continue
             # Again in a shuffled order, so that counting calls is no way to tell the two apart.
             again = [self._reference] * 2 + ([] if isinstance(on_fault, Hung) else [fault])
@@ -100,8 +100,8 @@ class Suite:
         return CheckFailed(f"{test.label} fails on {what}:\n{message}{self._left_out()}", line)
 
     def _try(self, test: Test, subject: Subject) -> BaseException | None:
-        if subject is self._reference and test.label in _hung:
-            return _hung[test.label]
+        if subject is self._reference and test.label in hung:
+            return hung[test.label]
         disguised = _disguise(subject, self._argument)
         try:
             with ExitStack() as stack, current().watchdog.patience(self._patience):
@@ -114,7 +114,7 @@ class Suite:
             self._file.left_out[test.label] = "it skips itself"
         except BaseException as error:
             if subject is self._reference and isinstance(error, Hung):
-                _hung[test.label] = error
+                hung[test.label] = error
             return error
         return None
 

@@ -9,8 +9,11 @@ from pathlib import Path
 
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
+from nanocore.workbook.browser import IN_BROWSER
 from nanocore.workbook.course.checking.results import Result
+from nanocore.workbook.course.exercise import Exercise
 from nanocore.workbook.course.learning.learner import reveal_hint
+from nanocore.workbook.course.learning.progress import check_one
 from nanocore.workbook.course.learning.report import Line, Report, Tone
 from nanocore.workbook.course.workbook import NoSuchExercise, Workbook
 
@@ -59,25 +62,27 @@ def _span(tone: Tone, text: str) -> str:
 
 
 def check(exercise: str | int, *, answers: str | Path | None = None, seed: int = 0) -> Shown:
-    """Check an exercise as `nanocore check` does. `answers` is its `--from`.
-
-    It runs in a new process, because a kernel would not import an edited file again.
-    """
+    """Check an exercise as `nanocore check` does. `answers` is its `--from`."""
     book = Workbook.find()
     try:
         chosen = book.exercise(str(exercise))
     except NoSuchExercise as error:  # A lesson may be out before all of its exercises are.
-        return Shown(
-            [[("plain", f"{error}\nIf it is handed out later, `nanocore update` adds it.")]]
-        )
-    command = [sys.executable, "-P", "-m", "nanocore", "check", chosen.id]
+        adds = "reloading the page" if IN_BROWSER else "`nanocore update`"
+        return Shown([[("plain", f"{error}\nIf it is handed out later, {adds} adds it.")]])
+    folder = Path(answers) if answers else None
+    result = (check_one if IN_BROWSER else _in_a_process)(book, chosen, folder, seed=seed)
+    report = Report(book, folder=folder, notebook=True)
+    return Checked([*report.notes(), *report.exercise(result)], result)
+
+
+def _in_a_process(book: Workbook, exercise: Exercise, answers: Path | None, seed: int) -> Result:
+    """There, nothing that earlier cells did has a say."""
+    command = [sys.executable, "-P", "-m", "nanocore", "check", exercise.id]
     command += ["--json", f"--seed={seed}", *([f"--from={answers}"] if answers else [])]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
     if not done.stdout:
         raise NanocoreError(done.stderr.strip().removeprefix("nanocore: "))
-    result = Result.from_json(json.loads(done.stdout)["exercises"][0])
-    report = Report(book, folder=Path(answers) if answers else None, notebook=True)
-    return Checked([*report.notes(), *report.exercise(result)], result)
+    return Result.from_json(json.loads(done.stdout)["exercises"][0])
 
 
 def hint(exercise: str | int) -> Shown:

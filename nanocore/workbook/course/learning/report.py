@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from nanocore.workbook.browser import IN_BROWSER
 from nanocore.workbook.course.checking.results import CheckResult, Failure, Result
 from nanocore.workbook.course.exercise import Exercise
 from nanocore.workbook.course.workbook import Workbook
@@ -42,7 +43,7 @@ class Report:
             if verb == "check" and path:
                 options = f"{option} {shlex.quote(path.as_posix())} {options}".strip()
         number = exercise.number if exercise else ""
-        words = ["nanocore", verb, number, options]
+        words = ["!nanocore" if IN_BROWSER else "nanocore", verb, number, options]
         if self.make:
             words = ["make", verb, number and f"EX={number}", options and f'ARGS="{options}"']
         return " ".join(filter(None, words))
@@ -161,6 +162,9 @@ class Report:
             yield _field("Then", self.command("check", exercise), "command")
 
     def _no_verdict(self, exercise: Exercise, result: Result, failure: Failure) -> Iterator[Line]:
+        if result.ending == "unavailable":
+            yield [("strong", f"{failure.message} Your answer is still handed in, and graded.")]
+            return
         if result.ending == "broken":
             yield [("strong", "The checker failed. That says nothing about your answer.")]
             advice = "Show this to your instructor, or to whoever gave you the workbook."

@@ -1,0 +1,1 @@
+"""The workbook as a static JupyterLite site. `build` makes one, and `kernel` runs in it."""
