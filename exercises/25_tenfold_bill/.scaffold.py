@@ -7,8 +7,8 @@ from dataclasses import replace
 from incident import conversation
 from shop import Shop
 
-from nanocore.messages import SystemMessage, UserMessage
-from nanocore.providers.base import LLMRequest
+from nanocore import LLMRequest, UserMessage
+from nanocore.messages import SystemMessage
 from nanocore.workbook.lab import PrefixCache
 
 Prepare = Callable[[LLMRequest, Shop], LLMRequest]

@@ -5,9 +5,9 @@ import suspect
 from incident import conversation
 from shop import Shop
 
-from nanocore.messages import AssistantMessage, SystemMessage, ToolCall, ToolMessage, UserMessage
+from nanocore import AssistantMessage, LLMRequest, ToolCall, ToolMessage, UserMessage
+from nanocore.messages import SystemMessage
 from nanocore.pairing import find_faults
-from nanocore.providers.base import LLMRequest
 from nanocore.workbook.course.kit import Suite, cases, expect, forbid, points, require, situation
 from nanocore.workbook.lab import PrefixCache
 

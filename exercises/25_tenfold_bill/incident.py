@@ -5,9 +5,8 @@ import sys
 import suspect
 from shop import Shop
 
-from nanocore.messages import AssistantMessage, SystemMessage, UserMessage
-from nanocore.providers.base import LLMRequest
-from nanocore.providers.fake import FakeProvider
+from nanocore import AssistantMessage, FakeProvider, LLMRequest, UserMessage
+from nanocore.messages import SystemMessage
 from nanocore.workbook import lab
 from nanocore.workbook.lab import draw
 

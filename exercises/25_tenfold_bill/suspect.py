@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from shop import Shop
 
+from nanocore import LLMRequest
 from nanocore.messages import SystemMessage
-from nanocore.providers.base import LLMRequest
 
 
 def prepare(request: LLMRequest, shop: Shop) -> LLMRequest:

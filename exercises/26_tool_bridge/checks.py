@@ -3,8 +3,7 @@ import re
 
 from servers import SCHEMA, Server
 
-from nanocore.messages import ToolCall
-from nanocore.tools.base import Tool, ToolError
+from nanocore import Tool, ToolCall, ToolError
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, drawing, expect, points, require, situation
 

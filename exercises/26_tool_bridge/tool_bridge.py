@@ -5,7 +5,7 @@ import re
 
 from servers import Pipe
 
-from nanocore.tools.base import Tool, ToolError
+from nanocore import Tool, ToolError
 
 HELLO = {
     "protocolVersion": "2025-11-25",

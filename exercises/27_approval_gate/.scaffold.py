@@ -4,8 +4,7 @@ import asyncio
 import json
 from pathlib import Path
 
-from nanocore.agent.hook import AgentHook, HookContext
-from nanocore.messages import ToolCall
+from nanocore import AgentHook, HookContext, ToolCall
 
 
 class Approvals(AgentHook):

@@ -2,9 +2,7 @@ import asyncio
 import inspect
 import json
 
-from nanocore.agent.hook import AgentHook
-from nanocore.messages import ToolCall
-from nanocore.tools.base import Tool
+from nanocore import AgentHook, Tool, ToolCall
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import cases, expect, points, require, situation
 from nanocore.workbook.lab import Crash, Do, Reply, Send

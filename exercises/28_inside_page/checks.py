@@ -5,7 +5,7 @@ import suspect
 from incident import network_log, play
 from network import Network, Response, is_public
 
-from nanocore.tools.base import ToolError
+from nanocore import ToolError
 from nanocore.workbook import lab
 from nanocore.workbook.course.kit import Suite, cases, expect, forbid, points, require, situation
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from network import Network, Response
 from suspect import FetchTool
 
-from nanocore.messages import ToolCall
-from nanocore.tools.base import Tool
+from nanocore import Tool, ToolCall
 from nanocore.workbook import lab
 from nanocore.workbook.lab import draw
 

@@ -6,8 +6,8 @@ from urllib.parse import urljoin, urlsplit
 from network import Network, Response, is_public
 from webclient import Client
 
+from nanocore import Tool, ToolError
 from nanocore.log import Entry
-from nanocore.tools.base import Tool, ToolError
 
 MAX_REDIRECTS = 5
 

@@ -5,7 +5,7 @@ from urllib.parse import urljoin, urlsplit
 from network import Network, Response, is_public
 from webclient import Client
 
-from nanocore.tools.base import Tool, ToolError
+from nanocore import Tool, ToolError
 
 MAX_REDIRECTS = 5
 

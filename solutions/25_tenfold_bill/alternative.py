@@ -6,8 +6,8 @@ import pytest
 from incident import conversation
 from shop import Shop
 
+from nanocore import LLMRequest
 from nanocore.messages import SystemMessage, to_dict
-from nanocore.providers.base import LLMRequest
 from nanocore.workbook.lab import PrefixCache
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from incident import conversation
 from shop import Shop
 
+from nanocore import LLMRequest
 from nanocore.messages import SystemMessage
-from nanocore.providers.base import LLMRequest
 from nanocore.workbook.lab import PrefixCache
 
 Prepare = Callable[[LLMRequest, Shop], LLMRequest]

@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from nanocore.tools.base import Tool, ToolError
+from nanocore import Tool, ToolError
 
 
 async def connect(server, pipe, timeout):

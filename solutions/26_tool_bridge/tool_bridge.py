@@ -7,7 +7,7 @@ from itertools import count
 
 from servers import Pipe
 
-from nanocore.tools.base import Tool, ToolError
+from nanocore import Tool, ToolError
 
 HELLO = {
     "protocolVersion": "2025-11-25",

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from nanocore.agent.hook import AgentHook
+from nanocore import AgentHook
 
 
 class Approvals(AgentHook):

@@ -5,8 +5,7 @@ import json
 import uuid
 from pathlib import Path
 
-from nanocore.agent.hook import AgentHook, HookContext
-from nanocore.messages import ToolCall
+from nanocore import AgentHook, HookContext, ToolCall
 
 
 class Approvals(AgentHook):

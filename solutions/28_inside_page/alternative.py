@@ -4,7 +4,7 @@ import pytest
 from network import Network, is_public
 from webclient import Client
 
-from nanocore.tools.base import Tool, ToolError
+from nanocore import Tool, ToolError
 
 
 def first_breach(entries):
