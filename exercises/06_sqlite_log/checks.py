@@ -119,6 +119,7 @@ def test_a_crash_loses_nothing(answer, rng, tmp_path):
 @points(2)
 def test_any_thread_may_log(answer, rng, tmp_path):
     """Entries that several threads log at once are all kept."""
+    lab.needs("a thread")
     path, numbers = tmp_path / "log.db", sorted(rng.sample(range(1000), 6))
     situation("The logger is made in one thread. Up to three others log six entries between them.")
     entries = [log.Entry(1.5, "shop.counted", {"number": number}) for number in numbers]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import io
 import json
 import shlex
@@ -23,6 +24,8 @@ NO_DRIVE = (
 
 _HANDOUT = Path(__file__).parents[1] / "template"
 _COMMANDS = ("check", "hint", "reset", "submit", "incident", "trace", "log", "session")
+_UNLOCK = 8
+_lock_holders: dict[int, Any] = {}  # Emscripten's open file, by inode. Once closed, it has no `fd`.
 
 
 def start(shell: Any) -> None:
@@ -38,8 +41,22 @@ def start(shell: Any) -> None:
     shell.set_custom_exc((browser.Unavailable, NameError), skipping.handle)
     shell.system = lambda line: _run_command(shell.var_expand(line, depth=1))
     vars(asyncio).update(run=_simulate)  # Pyodide's own cannot wait in every browser.
-    # The kernel's fcntl is an empty stand-in. With one process, every lock is free.
-    vars(sys.modules["fcntl"]).update(flock=lambda *_: None, LOCK_EX=2, LOCK_NB=4, LOCK_UN=8)
+    # The kernel's fcntl is an empty stand-in, and filelock needs this much of it.
+    vars(sys.modules["fcntl"]).update(flock=_flock, LOCK_EX=2, LOCK_NB=4, LOCK_UN=_UNLOCK)
+
+
+def _flock(descriptor: int, operation: int) -> None:
+    """An exclusive lock, held until its file is unlocked or closed. Nobody could end a wait."""
+    opened = import_module("pyodide_js").FS.getStream(descriptor)
+    holder = _lock_holders.get(opened.node.id)
+    is_taken = holder is not None and isinstance(holder.fd, int) and holder.fd != descriptor
+    if operation == _UNLOCK:
+        if not is_taken:
+            _lock_holders.pop(opened.node.id, None)
+    elif is_taken:
+        raise BlockingIOError(errno.EAGAIN, "The file is locked")
+    else:
+        _lock_holders[opened.node.id] = opened
 
 
 def _simulate(work: Coroutine[Any, Any, Any], **_: object) -> Any:

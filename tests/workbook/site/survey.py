@@ -22,8 +22,8 @@ from nanocore.workbook.course import check
 
 Path("/tmp", {name!r}).write_bytes({source!r})
 checked = check({id!r}, answers="/tmp")
-print(checked.result.status if checked.result.is_verdict else checked.result.ending)
-if checked.result.status != "passed":
+print(checked.result.status)
+if checked.result.points < checked.result.max_points:
     print(checked)
 """
 
@@ -62,7 +62,7 @@ async def survey(site, book, wanted):
                 path = book.solution(exercise)
                 code = CHECK.format(id=exercise.id, name=path.name, source=path.read_bytes())
                 print(f"{exercise.id}: {(said := text_of(await run(code)))}", flush=True)
-                sound &= said.startswith(("passed", "unavailable"))
+                sound &= said.startswith("passed")
     return sound
 
 

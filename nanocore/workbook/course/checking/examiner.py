@@ -198,7 +198,7 @@ class Examiner:
         if self._module is None:
             self.stop("unloadable", message, line)
         if isinstance(error, Unavailable) and not line:
-            self.send({"broken": check.name, "unavailable": True})
+            self.send({"unavailable": check.name})
             self.report(None, str(error))
             return
         if is_harness_fault(error, self.answer):

@@ -12,7 +12,6 @@ Ending = Literal[
     "tampered",  # It changed the checks or what they rely on, and scores nothing.
     "broken",  # A check, or the harness, is at fault. The same would happen again.
     "interrupted",  # The process was killed or held up from outside. Another try may do.
-    "unavailable",  # A check needs what a browser does not have. The others ran.
 ]
 
 
@@ -34,7 +33,7 @@ class Failure:
 class CheckResult:
     name: str
     rule: str
-    status: Literal["passed", "failed", "not_run", "broken"]
+    status: Literal["passed", "failed", "not_run", "broken", "unavailable"]  # The last: in a browser.
     points: int
     max_points: int
     hidden: bool = False  # It came from an extra file, so none of it belongs in feedback.
@@ -66,12 +65,12 @@ class Result:
     @property
     def is_verdict(self) -> bool:
         """False if the harness failed. No mark may rest on the points then."""
-        return self.ending not in ("broken", "interrupted", "unavailable")
+        return self.ending not in ("broken", "interrupted")
 
     @property
     def first_failed(self) -> CheckResult | None:
         """What to look at first: a broken check, then a failure, then what is not begun."""
-        failed = [check for check in self.checks if check.failure]
+        failed = [check for check in self.checks if check.failure and check.status != "unavailable"]
         return min(failed, key=lambda c: (c.status != "broken", c.is_unwritten), default=None)
 
     def to_json(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, get_args
 
+from nanocore.workbook.browser import IN_BROWSER
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import CheckResult, Ending, Failure, Result
 from nanocore.workbook.course.exercise import Check
@@ -17,7 +18,7 @@ def tally(
     """`otherwise` is what to say if the steps break off with no ending."""
     passed: set[str] = set()
     broken: set[str] = set()
-    cause: Ending = "broken"
+    unavailable: set[str] = set()
     failures: dict[str, Failure] = {}
     running, case, cases = job.checks[0].name, 1, 1
     for step in steps:
@@ -30,7 +31,8 @@ def tally(
                 passed.add(name)
             case {"broken": str(name)}:
                 broken.add(name)
-                cause = "unavailable" if step.get("unavailable") else cause
+            case {"unavailable": str(name)} if IN_BROWSER:
+                unavailable.add(name)
             case {"failure": dict(fields)} if _is_failure(fields):
                 failures[running] = Failure(**fields)
         if step.get("ending") in get_args(Ending):
@@ -45,8 +47,9 @@ def tally(
     elif ending in ("broken", "interrupted"):
         broken.add(running)
     elif broken:
-        ending = cause
+        ending = "broken"
     checks = (_mark(job, c, c.name in passed, failures.get(c.name)) for c in job.checks)
+    checks = (replace(c, status="unavailable") if c.name in unavailable else c for c in checks)
     marked = (replace(c, status="broken", points=0) if c.name in broken else c for c in checks)
     return _result(job, ending, tuple(marked))
 
@@ -79,6 +82,6 @@ def _result(job: Job, ending: Ending, checks: tuple[CheckResult, ...]) -> Result
     result = Result(exercise.id, exercise.title, "failed", ending, job.seed, job.filename, checks)
     if ending == "skipped" or exercise.is_untouched(job.source):
         return replace(result, status="todo")
-    if all(check.status == "passed" for check in checks):
+    if all(check.status in ("passed", "unavailable") for check in checks):
         return replace(result, status="passed")
     return result

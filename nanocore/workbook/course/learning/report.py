@@ -23,6 +23,7 @@ _MARKS: dict[str, tuple[Tone, str]] = {
     "todo": ("faint", "todo"),
     "not_run": ("faint", "  - "),
     "broken": ("strong", "  ? "),
+    "unavailable": ("faint", "skip"),
 }
 
 
@@ -57,6 +58,8 @@ class Report:
             is_todo = check.is_unwritten or (result.status == "todo" and check.status == "failed")
             name = f"{check.name} (hidden)" if check.hidden else check.name
             yield _row("todo" if is_todo else check.status, check, name)
+            if check.status == "unavailable" and check.failure:
+                yield [("faint", f"{'':15}{check.failure.message} Grading runs it.")]
         yield []
         if result.is_verdict:
             tone: Tone = "good" if result.status == "passed" else "strong"
@@ -162,9 +165,6 @@ class Report:
             yield _field("Then", self.command("check", exercise), "command")
 
     def _no_verdict(self, exercise: Exercise, result: Result, failure: Failure) -> Iterator[Line]:
-        if result.ending == "unavailable":
-            yield [("strong", f"{failure.message} Your answer is still handed in, and graded.")]
-            return
         if result.ending == "broken":
             yield [("strong", "The checker failed. That says nothing about your answer.")]
             advice = "Show this to your instructor, or to whoever gave you the workbook."
