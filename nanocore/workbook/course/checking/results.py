@@ -33,7 +33,7 @@ class Failure:
 class CheckResult:
     name: str
     rule: str
-    status: Literal["passed", "failed", "not_run", "broken", "unavailable"]  # The last: in a browser.
+    status: Literal["passed", "failed", "not_run", "broken", "unavailable"]
     points: int
     max_points: int
     hidden: bool = False  # It came from an extra file, so none of it belongs in feedback.
