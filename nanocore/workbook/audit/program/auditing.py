@@ -2,7 +2,6 @@
 
 import asyncio
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from nanocore.workbook.audit.formats.shapes import Shaping
 from nanocore.workbook.audit.program.command import AuditError
-from nanocore.workbook.audit.program.driver import Program, ProgramDriver, Turn
+from nanocore.workbook.audit.program.driver import Program, ProgramDriver, ProgramRecorder, Turn
 from nanocore.workbook.audit.rules import RULES, Case, Rule, Verdict
 from nanocore.workbook.audit.rules.model import Model, Strand
 from nanocore.workbook.audit.rules.seen import NO_HISTORY
@@ -19,8 +18,7 @@ from nanocore.workbook.audit.served.server import ModelApp, listening
 from nanocore.workbook.audit.served.tools import tool_server
 from nanocore.workbook.lab.driver import perform
 from nanocore.workbook.lab.stage import Stage
-from nanocore.workbook.record import Failure, Files, Note, Record, Recorder, Request
-from nanocore.workbook.record.recorder import Place
+from nanocore.workbook.record import Failure, Files, Note, Record, Request
 
 NOT_SERVED = "asked for what is not served: "
 SLOWEST = ("endless_calls", "overflow", "stable_prefix", "two_at_once")  # These start first.
@@ -110,7 +108,7 @@ async def run(
 ) -> tuple[Record, list[Turn]]:
     """Take a program through a case. `check` sees the record and the last turn after each step."""
     scenario = case.scenario
-    recorder = _Recorder(time.monotonic, Record((), "real", scenario.name, scenario.description))
+    recorder = ProgramRecorder(Record((), "real", scenario.name, scenario.description))
     stage = Stage(scenario, recorder)
     model = ModelApp(Shaping(stage.model), lambda asked: recorder.add(Note(NOT_SERVED + asked)))
     tools = tool_server(stage.tools)
@@ -121,7 +119,8 @@ async def run(
 
     with tempfile.TemporaryDirectory(prefix="nanocore-", ignore_cleanup_errors=True) as folder:
         async with listening(both) as url, tools.run():
-            driver = recorder.driver = ProgramDriver(program, stage, Path(folder), url, case.key)
+            driver = ProgramDriver(program, stage, Path(folder), url, case.key)
+            recorder.whose = lambda: driver.place
             try:
                 for left, step in zip(
                     range(len(scenario.steps), 0, -1), scenario.steps, strict=True
@@ -140,16 +139,6 @@ async def run(
             finally:
                 await driver.close()
     raise failure
-
-
-class _Recorder(Recorder):
-    """A request over HTTP does not say which turn made it, so the driver is asked."""
-
-    driver: ProgramDriver
-
-    @property
-    def place(self) -> Place:
-        return self.driver.place
 
 
 def _side_strands(requests: list[Request], model: Model) -> set[Strand]:

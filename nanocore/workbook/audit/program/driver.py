@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,22 @@ from nanocore.workbook.audit.program.processes import MAX_OUTPUT_BYTES, Family, 
 from nanocore.workbook.audit.rules import STDERR
 from nanocore.workbook.lab.scenario import Send
 from nanocore.workbook.lab.stage import Stage
-from nanocore.workbook.record import Disk, Failure, Note, Place, Received, Request, Sent
+from nanocore.workbook.record import (
+    Crashed,
+    Disk,
+    Failure,
+    Note,
+    Place,
+    Received,
+    Record,
+    Recorder,
+    Request,
+    Response,
+    Sent,
+    ToolEnd,
+    ToolStart,
+)
+from nanocore.workbook.record.record import M
 
 TICK = 0.05
 QUIET_SECONDS = 1.0  # A held program that has done nothing for so long has saved what it will.
@@ -38,6 +54,26 @@ class Turn:
     began: float
     process: Process | None = None
     stopped_because: str = ""
+
+
+class ProgramRecorder(Recorder):
+    """A request over HTTP does not say which turn made it, so `whose` is asked."""
+
+    def __init__(self, empty: Record) -> None:
+        super().__init__(time.monotonic, empty)
+        self.whose: Callable[[], Place] = Place
+        self._open: dict[tuple[bool, int], Place] = {}  # Requests and tools' runs, by number.
+
+    def add(self, moment: M, place: Place | None = None) -> M:
+        if isinstance(moment, Crashed):
+            self._open.clear()
+        elif isinstance(moment, Request | ToolStart):
+            place = self._open[isinstance(moment, Request), moment.number] = self.whose()
+        elif isinstance(moment, Response | Failure | ToolEnd):
+            place = self._open.pop((not isinstance(moment, ToolEnd), moment.number), None)
+            if place is None:  # The server has only now noticed the kill.
+                return moment
+        return super().add(moment, place or Place())
 
 
 class ProgramDriver:

@@ -21,6 +21,7 @@ from nanocore.workbook.record.views.view import Cell, View, clip, escape, stack,
 TINTS = {"holds": "green", "broken": "red", "not_applicable": "grey"}
 MAX_MOMENTS_DRAWN = 60
 QUOTED_CHARS = 600
+AS_PRINTED = "white-space:pre-wrap;overflow-wrap:anywhere;margin:0.4em 0"
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,8 @@ class Report:
         for finding in self.broken:
             body += f"\n<h2>{finding.rule.id} is broken</h2>"
             body += "".join(
-                f"\n<p><b>{label}:</b> {escape(text)}</p>" for label, text in self.account(finding)
+                f'\n<p style="{AS_PRINTED}"><b>{label}:</b> {escape(text)}</p>'
+                for label, text in self.account(finding)
             )
             body += drawn(finding).html() + report.folded("The requests", _requests(finding.record))
         others = [f for f in self.findings if f.verdict.verdict != "broken" and f.record.moments]
@@ -114,12 +116,9 @@ def drawn(finding: Finding) -> View:
     record, title = _start_of(finding.record), f"Timeline of {finding.rule.id}"
     if len(record.moments) < len(finding.record.moments):
         title += f", the first {len(record.moments)} of {len(finding.record.moments):,} moments"
-    # Files have no mark on a timeline, and a fault may lie in them.
-    shown = [
-        Note("its files, at the end", seconds=m.seconds) if isinstance(m, Files) else m
-        for m in record.moments
-    ]
-    record = replace(record, moments=tuple(shown))
+    *earlier, last = record.moments
+    if isinstance(last, Files) and finding.verdict.moment == len(record.moments):
+        record = replace(record, moments=(*earlier, Note("its files", seconds=last.seconds)))
     return timeline(record, numbers=True, wrong=finding.verdict.moment, title=title)
 
 

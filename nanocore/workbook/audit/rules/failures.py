@@ -37,7 +37,8 @@ def cut_arguments(story: Story) -> Judge:
     def judge(seen: Seen) -> None:
         seen.called(call)
         for run in seen.runs(tool):
-            raise Broken(run, f"The call was cut off, and {tool.name} ran with {run.arguments}.")
+            reason = f"The call was cut off, and {tool.name} ran with {run.arguments}."
+            raise Broken(run, f"{reason} The amount was to be {whole.arguments_text[-5:-1]}.")
 
     return judge
 
