@@ -5,7 +5,7 @@ OUT ?= grades
 CONFIG ?= ~/.nanocore/config.json
 
 .DEFAULT_GOAL := check
-.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench browser
+.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench browser audits
 
 # Each target installs only what it needs, unless more is there already.
 CORE := $(firstword $(wildcard .venv/ready .venv/ready-lab) .venv/ready-core)
@@ -58,3 +58,6 @@ bench: setup
 
 browser: setup
 	@$(BIN)/python -m tests.workbook.site.survey $(ARGS)
+
+audits: setup
+	@$(BIN)/python examples/audit_all.py $(ARGS)
