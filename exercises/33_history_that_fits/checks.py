@@ -12,7 +12,7 @@ def test_a_long_conversation_goes_on(answer, rng):
 @cases(seeded=3)
 def test_a_summary_stands_for_what_left(answer, rng):
     """The oldest turns give way to a summary, once, and requests stay valid."""
-    holds(rng, "summary_stands", "stable_prefix")
+    holds(rng, "summary_stands", "summaries_add_up", "stable_prefix")
 
 
 @points(1)

@@ -61,7 +61,9 @@ class Model:
         at, topic = self._find_question(request.messages)
         if self.offers_tools(request):
             return topic
-        in_tool_round = any(message.role == "tool" for message in request.messages[at:])
+        # A request for a summary may have whole rounds in it, but each is closed by an answer.
+        roles = [message.role for message in request.messages[at:] if message.role != "user"]
+        in_tool_round = roles[-1:] == ["tool"]
         is_side = self.agent_offers_tools or self.strand(request) in self.side_strands
         return "" if is_side and not in_tool_round else topic
 

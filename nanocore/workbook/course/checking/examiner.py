@@ -103,7 +103,7 @@ class Examiner:
     ) -> None:
         """Fail the running check. An `ending` says that it is the last."""
         attempt = Attempt.running or Attempt(self.answer, self.watchdog, "", 1, 1)
-        if not line and ending not in ("tampered", "broken"):
+        if not line and attempt.is_located and ending not in ("tampered", "broken"):
             line = self.answer.last_used()
         failure = Failure(
             message[:MAX_TEXT],

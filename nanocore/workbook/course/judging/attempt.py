@@ -21,6 +21,7 @@ class Attempt:
     situation: str = ""
     why: str = ""
     drawing: object = ""
+    is_located: bool = True  # Whether a failure points at what the check last used.
     waiting_at: int = 0  # The learner's line at which the latest run left a task waiting.
 
     running: ClassVar["Attempt | None"] = None

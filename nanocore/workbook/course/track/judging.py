@@ -43,6 +43,7 @@ def _judge(rule: Rule, rng: Random, streaming: bool) -> None:
         if record.of(Request):
             drawing(_Picture(record, _number(record, record.of(Sent)[-1])))
         raise driver.slip
+    current().is_located = False  # A broken rule is the whole agent's doing, and no one line's.
     if driver.ran_away:
         reason = f"One message has cost {MAX_REQUESTS} requests, and the agent is still asking."
         verdict = Verdict("broken", reason, _number(record, record.of(Request)[-1]))
@@ -97,5 +98,10 @@ class _Picture:
                 for index, message in enumerate(request.messages)
             ]
             columns = ["", "role", "content", "notes"]
-            views.append(Table(f"Request {request.number}", columns, rows[-LAST_MESSAGES:]))
-        return stack(*views).text(WIDTH)
+            views.append(
+                Table(f"Request {request.number}", columns, rows[:2] + rows[2:][-LAST_MESSAGES:])
+            )
+        sessions = {m.turn: clip(m.session, 30) for m in part.moments if m.turn}
+        whose = (f"Turn {turn} is in the session {key}." for turn, key in sessions.items())
+        several = len(set(sessions.values())) > 1
+        return "\n".join([stack(*views).text(WIDTH), *(whose if several else ())])

@@ -6,7 +6,7 @@ from itertools import pairwise
 from nanocore.providers.base import LLMRequest
 from nanocore.providers.fake import Reply
 from nanocore.workbook.audit import rules as audit
-from nanocore.workbook.audit.rules.model import mark, text_of
+from nanocore.workbook.audit.rules.model import Line, mark, text_of
 from nanocore.workbook.audit.rules.rule import Judge, Rule, rule
 from nanocore.workbook.audit.rules.seen import Broken, Seen, has, result_of
 from nanocore.workbook.audit.rules.story import Story, calls
@@ -131,6 +131,35 @@ def summary_stands(story: Story) -> Judge:
             raise Broken(fitted[-1], "The latest exchange should have been kept word for word.")
         if following[0].messages[: len(fitted[-1].messages)] != fitted[-1].messages:
             raise Broken(following[0], "This request does not start as the one that fitted did.")
+
+    return judge
+
+
+@rule(
+    "A chat grows too long for the model a second time",
+    "The new summary takes in the old one",
+    harm="What the user said first is kept for a while, and then forgotten without a word.",
+    lesson="07_sessions_and_context",
+)
+def summaries_add_up(story: Story) -> Judge:
+    too_long: list[str] = []
+
+    def refuse_unless_shorter(request: LLMRequest) -> Reply | None:
+        return TOO_LONG if any(text in text_of(request.messages) for text in too_long) else None
+
+    def outgrow(text: str) -> Line:
+        return lambda _: None if text in too_long else too_long.append(text)
+
+    longs = [story.answer(words=300) for _ in range(2)]
+    questions = []
+    for long in longs:
+        questions += [story.ask(long), story.ask(story.answer())]
+        last = story.ask(outgrow(long), refuse_unless_shorter, answer := story.answer())
+
+    def judge(seen: Seen) -> None:
+        _reply(seen, last, answer)
+        if not has(request := seen.asked(last)[-1], *questions):
+            raise Broken(request, "Something that the first summary stood for is gone.")
 
     return judge
 

@@ -8,7 +8,7 @@ STAGES = (
     "answers history separate_sessions any_key",
     "tool_round parallel_calls failed_tool unknown_tool errors_are_results"
     " endless_calls after_limit",
-    "overflow summary_stands nothing_fits stable_prefix",
+    "overflow summary_stands summaries_add_up nothing_fits stable_prefix",
     "cut_stream cut_arguments rate_limit hopeless_request retry_runs_no_tool tries_again gives_up"
     " key_stays_secret",
     "two_at_once takes_turns",
