@@ -23,9 +23,34 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # They print local variables, and one may hold a key.
 )
-for_learners = (course, incident, lessons)
-for commands in (*for_learners, agent, evidence, session, log, gateway, serve, audit, grade):
-    app.add_typer(commands.app)
+_GROUPS = {
+    "Learn": "lab check watch hint reset solution incident submit update",
+    "Test your own agent": "audit serve trace session log agent gateway",
+    "Teach": "init site grade gradescope syllabus verify rerun",
+}
+_commands = {
+    command.name or command.callback.__name__: command
+    for module in (
+        agent,
+        audit,
+        course,
+        evidence,
+        gateway,
+        grade,
+        incident,
+        lessons,
+        log,
+        serve,
+        session,
+    )
+    for command in module.app.registered_commands
+    if command.callback
+}
+for group, names in _GROUPS.items():
+    for name in names.split():
+        _commands[name].rich_help_panel = group
+        app.registered_commands.append(_commands.pop(name))
+assert not _commands, f"in no group: {', '.join(_commands)}"
 
 
 def _print_version(wanted: bool) -> None:
