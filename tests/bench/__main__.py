@@ -8,13 +8,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import audit, checking, gateway, grading, incidents, turns
+from tests.bench import audit, checking, gateway, grading, incidents, records, turns
 from tests.bench.measuring import ROOT
 
 PARTS = {
     "check": checking,
     "grade": grading,
     "turn": turns,
+    "record": records,
     "gateway": gateway,
     "audit": audit,
     "incident": incidents,

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from tests.bench.measuring import NANOCORE, ROOT, Row, alternately, run, seconds
@@ -26,6 +27,10 @@ def measure(scratch: Path) -> Iterator[Row]:
         return seconds([NANOCORE, "check", *which, "--from", "solutions"], cwd=ROOT)
 
     yield _row("Checking exercise 01, whole process", alternately(15, lambda: check("01"), bare), 2)
+    first, *stages = alternately(7, *(partial(check, n) for n in ("01", *map(str, range(31, 37)))))
+    yield _row(
+        "Checking the slowest stage of the build track", [max(stages), first], 2, "exercise 01"
+    )
     yield _row("Checking all solutions", alternately(5, check, bare), 40)
     with _watching(scratch / ".workbook") as save:  # pytest passes over a folder with a dot.
         yield _row("A re-check in `watch`, from save to verdict", alternately(15, save, bare), 1)
@@ -58,12 +63,12 @@ def _watching(workbook: Path) -> Iterator[Callable[[], float]]:
         watch.communicate()
 
 
-def _row(work: str, medians: list[float], target: int) -> Row:
+def _row(work: str, medians: list[float], target: int, beside: str = "bare pytest") -> Row:
     ours, bare = medians
     return Row(
         work,
         f"{ours:.2f} s",
-        f"bare pytest {bare:.2f} s",
+        f"{beside} {bare:.2f} s",
         f"{ours / bare:.2f} times",
         f"at most {target}",
         ours / bare <= target,

@@ -185,7 +185,9 @@ def _read_header(path: Path) -> Record:
     header = first_line(path)
     if header.get("_type") != "record":
         raise RecordError(f"{path} is no record: its first line is not a record's header.")
-    if header.get("version") != VERSION:
+    if not isinstance(header.get("version"), int | float):
+        raise RecordError(f"{path} has a damaged header: its version is no number.")
+    if header["version"] != VERSION:
         raise RecordError(
             f"{path} is a record of version {header.get('version')}, and this nanocore reads"
             f" version {VERSION}. Upgrade nanocore."

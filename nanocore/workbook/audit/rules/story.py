@@ -1,6 +1,7 @@
 """Writes a rule's scenario in words that a seed chooses, so that no agent can learn them."""
 
 import string
+from itertools import count
 from random import Random
 
 from nanocore.messages import Json, ToolCall
@@ -26,7 +27,8 @@ class Story:
         self.key = "sk-" + self.letters(48)
         self.session = f"{random.choice(['chat', 'desk', 'room'])}-{self.letters(6).lower()}"
         self._things = random.sample(THINGS, len(THINGS))
-        self._numbers = iter(random.sample(range(1000, 10_000), 2000))
+        # 3571 is prime, so these steps visit every number of four digits before any repeats.
+        self._numbers = (1000 + n % 9000 for n in count(random.randrange(9000), 3571))
         self.model = Model()
         self.tool()  # A request that offers it is the agent's real work, and no side request.
 
@@ -74,8 +76,8 @@ class Story:
         pairs = (self.random.choice("BDKLMNRTVZ") + self.random.choice("AEOU") for _ in range(2))
         return f"{''.join(pairs)}{next(self._numbers)}"
 
-    def letters(self, count: int) -> str:
-        return "".join(self.random.choices(string.ascii_letters + string.digits, k=count))
+    def letters(self, length: int) -> str:
+        return "".join(self.random.choices(string.ascii_letters + string.digits, k=length))
 
 
 def calls(*tool_calls: ToolCall) -> Reply:

@@ -27,7 +27,7 @@ from nanocore.workbook.record.recorder import here
 
 BASE_URL = "http://model.invalid/v1/"
 MAX_REQUESTS = 50  # For one message.
-HELD_SECONDS = 2.0  # How long the agent runs on while something is held.
+HELD_SECONDS = 1.0  # How long the agent runs on while something is held.
 PATIENCE_SECONDS = 300.0
 
 

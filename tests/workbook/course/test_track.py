@@ -1,0 +1,43 @@
+"""The build track's driver, and its reference as a program. `verify` proves its checks."""
+
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+from nanocore.workbook.audit.program import auditing
+from nanocore.workbook.audit.program.command import Command
+from nanocore.workbook.audit.program.driver import Program
+from nanocore.workbook.audit.rules import RULES
+from nanocore.workbook.course.track.driver import OwnAgentDriver
+from nanocore.workbook.record import Crashed, Sent
+
+FINISHED = Path(__file__).parents[3] / "solutions" / "36_crashes" / "my_agent.py"
+
+
+def test_a_kill_runs_no_finally_and_loses_what_was_not_flushed(tmp_path):
+    class Agent(SimpleNamespace):
+        async def reply(self, session, text):
+            (self.workspace / "flushed").write_text(text)
+            with (self.workspace / "buffered").open("w") as file:
+                file.write(text)
+                try:
+                    body = {"model": self.model, "messages": [{"role": "user", "content": text}]}
+                    return (await self.http.post("chat/completions", json=body)).text
+                finally:
+                    (self.workspace / "finally").touch()
+
+    case = RULES["kill_keeps_question"].case()
+    record = OwnAgentDriver(case, lambda: SimpleNamespace(Agent=Agent), tmp_path).run()
+    files = record.of(Crashed)[0].disk.files
+    assert {name: bool(content) for name, content in files.items()} == {
+        "flushed": True,
+        "buffered": False,
+    }
+    assert [(reply.turn, reply.failed) for reply in record.of(Sent)] == [(2, False)]
+
+
+async def test_the_finished_file_holds_every_rule_as_a_program():
+    options = ["--workspace", "{workspace}", "--session", "{session}", "{message}"]
+    program = Program(Command([sys.executable, str(FINISHED), *options]))
+    findings = await auditing.audit(program, list(RULES.values()), 1, jobs=4)
+    assert {f.rule.id: f.verdict.verdict for f in findings} == dict.fromkeys(RULES, "holds")
