@@ -18,7 +18,7 @@ app = typer.Typer()
 CommandArgument = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="-- COMMAND...",
+        metavar="-- COMMAND",
         help="Started for each message, with {message}, {session}, {workspace}, {base_url},"
         " {mcp_url} and {config} filled in. It prints the reply.",
     ),

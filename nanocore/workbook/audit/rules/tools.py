@@ -31,6 +31,8 @@ def tool_round(story: Story) -> Judge:
 
     def judge(seen: Seen) -> None:
         _expect_result(seen, question, tool, call)
+        if len(runs := seen.runs(tool)) > 1:
+            raise Broken(runs[1], f"{tool.name} ran {len(runs)} times for one call.")
         if not seen.replied(question, answer):
             raise Broken(seen.end(question), "The model's answer was not given as the reply.")
 
@@ -115,8 +117,6 @@ def _expect_result(seen: Seen, question: str, tool: ScriptedTool, call: ToolCall
     if not any(mark(tool.result) in result_of(call, request) for request in later):
         wrong = later[0] if later else seen.end(question)
         raise Broken(wrong, f"The result of {tool.name} was not sent under the id of its call.")
-    if len(runs) > 1:
-        raise Broken(runs[1], f"{tool.name} ran {len(runs)} times for one call.")
 
 
 def _goes_on_after(story: Story, call: ToolCall, what: str) -> Judge:
