@@ -1,5 +1,6 @@
 """What differs when Python runs in a browser, where it has no process, thread or socket."""
 
+import builtins
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -19,6 +20,16 @@ def needs(what: str) -> None:
     """The first line of a cell or check that a browser cannot run: `needs("a socket")`."""
     if IN_BROWSER:
         raise Unavailable(f"This needs {what}, which a browser does not have.")
+
+
+@contextmanager
+def outside_the_notebook() -> Iterator[None]:
+    """For a check or command in the kernel. In a notebook, the lab would print what a run hides."""
+    hidden = {name: vars(builtins).pop(name) for name in {"get_ipython"} & set(vars(builtins))}
+    try:
+        yield
+    finally:
+        vars(builtins).update(hidden)
 
 
 @contextmanager

@@ -90,7 +90,12 @@ def _add_python(folder: Path, handout: Handout) -> dict[str, Any]:
         "disablePyPIFallback": True,
         "loadPyodideOptions": {
             "packages": list(lock["packages"]),
-            "env": {"HOME": "/home/pyodide", "PYTHONSTARTUP": startup, "PYTHONHASHSEED": "0"},
+            "env": {
+                "HOME": "/home/pyodide",
+                "COLUMNS": "110",
+                "PYTHONSTARTUP": startup,
+                "PYTHONHASHSEED": "0",
+            },
         },
     }
 
@@ -131,8 +136,13 @@ def _digest(content: bytes) -> str:
 
 
 def _add_files(folder: Path, handout: Handout, book: Workbook) -> None:
-    """What the learner sees. Files with a dot, which many servers withhold, are in the wheel."""
-    files = {name: each for name, each in handout.files.items() if "/" in name and "/." not in name}
+    """What the learner sees. A kernel has the rest from the wheel."""
+    files = {
+        name: content
+        for name, content in handout.files.items()
+        if "/" in name  # Those at the top are for a terminal.
+        if "/." not in name and not name.endswith(".jsonl")  # Neither can be relied on to arrive.
+    }
     first = next(each for each in book.in_lesson_order() if each.relative_file in files)
     text = (_HERE / "start.md").read_text(encoding="utf-8")
     files[START] = _notebook(text.format(first=book.lesson(first), number=first.number))
@@ -177,6 +187,13 @@ def _jupyterlite(scratch: Path, kernel: dict[str, Any]) -> Path:
     shutil.copy(_HERE / "overrides.json", scratch)
     _run("JupyterLite", [sys.executable, "-m", "jupyterlite_core", "build"], scratch)
     shutil.copytree(scratch / "static", site / "static", dirs_exist_ok=True)
+    # A file of no known type is taken for JSON, unless the server happens to name one.
+    for index in site.glob("api/contents/**/all.json"):
+        listing = json.loads(index.read_bytes())
+        for entry in listing["content"]:
+            if entry["type"] == "file":
+                entry["mimetype"] = entry["mimetype"] or "application/octet-stream"
+        index.write_text(json.dumps(listing), encoding="utf-8")
     # The front page opens the first notebook. It stays a page, for the app reads settings in it.
     front = (site / "index.html").read_text(encoding="utf-8")
     leave = f'<script>location.replace("lab/index.html?path={START}")</script>'

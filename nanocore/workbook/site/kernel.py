@@ -1,18 +1,19 @@
 """Prepares each kernel of the site, so that lessons and commands work there unchanged."""
 
+import ast
 import asyncio
 import contextlib
 import errno
 import io
 import json
 import shlex
-import symtable
 import sys
 from collections.abc import Coroutine, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TextIO
 
+from nanocore.atomic import write_whole
 from nanocore.workbook import browser
 from nanocore.workbook.course.workbook import Workbook
 
@@ -30,8 +31,8 @@ _lock_holders: dict[int, Any] = {}  # Emscripten's open file, by inode. Once clo
 
 def start(shell: Any) -> None:
     _HANDOUT.rename(browser.WORKBOOK)
-    (browser.WORKBOOK / "lessons").rename(_HANDOUT)
     if DRIVE.is_dir():
+        _hand_out_records()
         _link_answers()
         shell.events.register("pre_run_cell", _link_the_rest)
     else:
@@ -61,6 +62,15 @@ def _flock(descriptor: int, operation: int) -> None:
 
 def _simulate(work: Coroutine[Any, Any, Any], **_: object) -> Any:
     return import_module("nanocore.workbook.lab").simulate(work)
+
+
+def _hand_out_records() -> None:
+    """JupyterLite cannot take these from a server: it would parse each as one JSON value."""
+    for record in browser.WORKBOOK.rglob("*.jsonl"):
+        copy = DRIVE / record.relative_to(browser.WORKBOOK)
+        if not copy.exists() or copy.read_bytes() != record.read_bytes():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(copy, record.read_bytes())
 
 
 # Each look at the drive is a round trip to the page. So checks are read from a workbook in memory,
@@ -108,11 +118,21 @@ def _run_command(line: str) -> None:
         with (
             contextlib.redirect_stdout(_Screen(sys.stdout)),
             contextlib.redirect_stderr(_Screen(sys.stderr)),
+            browser.outside_the_notebook(),
         ):
             import_module("nanocore.cli.main").main()
     except SystemExit as ending:
         if isinstance(ending.code, str):
             print(ending.code, file=sys.stderr)
+
+
+def _defined_in(code: str) -> Iterator[str]:
+    for node in ast.walk(ast.parse(code)):
+        match node:
+            case ast.Name(name, ast.Store()) | ast.alias(asname=str(name)) | ast.alias(name):
+                yield name
+            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
+                yield name
 
 
 class _Skipping:
@@ -131,8 +151,7 @@ class _Skipping:
         if reason is None:
             shell.showtraceback((kind, error, *rest), **more)
             return
-        names = symtable.symtable(shell.transform_cell(self._source), "cell", "exec").get_symbols()
-        self._lacking |= {name.get_name(): reason for name in names if name.is_local()}
+        self._lacking |= dict.fromkeys(_defined_in(shell.transform_cell(self._source)), reason)
         saved = list(self._saved_outputs())
         print(f"{reason} On a computer, it shows:" if saved else reason)
         for output in saved:
@@ -140,7 +159,7 @@ class _Skipping:
             shell.display_pub.publish({kind: "".join(text) for kind, text in data.items()})
 
     def _saved_outputs(self) -> Iterator[dict[str, Any]]:
-        for lesson in _HANDOUT.glob("*.ipynb"):
+        for lesson in browser.WORKBOOK.glob("lessons/*.ipynb"):
             for cell in json.loads(lesson.read_bytes())["cells"]:
                 if "".join(cell["source"]).strip() == self._source:
                     yield from cell.get("outputs", [])

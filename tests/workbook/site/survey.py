@@ -15,7 +15,6 @@ from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.site.build import build
 from tests.workbook.site.visitor import kernel, text_of, visiting
 
-SKIPPED = "which a browser does not have"
 CHECK = """
 from pathlib import Path
 from nanocore.workbook.course import check
@@ -38,7 +37,7 @@ async def run_lesson(page, path):
             shown = text_of(outputs)
             if any(output["output_type"] == "error" for output in outputs):
                 notes.append(("raised", f"cell {number}: {shown[-300:]}"))
-            elif SKIPPED in shown:
+            elif shown.startswith("This needs"):
                 notes.append(("skipped", f"cell {number}"))
             elif shown != text_of(cell["outputs"]) and "NBVAL_" not in source:
                 notes.append(("differs", f"cell {number}"))

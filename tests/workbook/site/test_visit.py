@@ -84,6 +84,8 @@ async def test_a_learner_goes_from_the_first_lesson_to_a_mark(tmp_path):
 
         await write_answer(page, f"{right}\n\ndef predict_states(*_, **__):\n    return []\n")
         assert "FAIL" in text_of(await run(page, LESSON, 'check("01")'))
+        await write_answer(page, "while True:\n    pass\n")
+        assert "endless loop" in text_of(await run(page, LESSON, 'check("01")'))
         await write_answer(page, right)
         shown = text_of(await run(page, LESSON, 'check("01")'))
         assert "FAIL" not in shown and "shows what is left" in shown

@@ -1,13 +1,12 @@
 """Replays checks in this process, under pdb and with no limits."""
 
-import contextlib
 import pdb
 import sys
-import tempfile
 from types import FrameType
 from typing import Any
 
 from nanocore.workbook.course.checking.examiner import Examiner
+from nanocore.workbook.course.checking.in_kernel import left_as_it_was
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.checking.tally import tally
@@ -41,12 +40,9 @@ class _Debugged(Examiner):
 def debug(job: Job) -> Result:
     """Stop at the learner's first line in each case, and again where their code raises."""
     steps: list[dict[str, Any]] = []
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        tempfile.tempdir = scratch
+    with left_as_it_was(job):
         try:
-            with contextlib.chdir(scratch):
-                _Debugged(job, steps.append).examine()
+            _Debugged(job, steps.append).examine()
         finally:
             sys.settrace(None)
-            tempfile.tempdir = None
     return tally(job, steps)

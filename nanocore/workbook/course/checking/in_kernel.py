@@ -105,6 +105,7 @@ def left_as_it_was(job: Job) -> Iterator[None]:
         patch.object(Attempt, "running", None),
         patch.dict(suite.hung),
         patch.dict(os.environ),
+        browser.outside_the_notebook(),
     ):
         try:
             yield
