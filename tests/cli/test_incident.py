@@ -119,7 +119,7 @@ def test_a_latecomer_gets_a_case_and_the_others_keep_theirs():
     [
         (CANVAS, ["101", "102"]),
         ("\ufeffada\r\n\r\nbo\r\n", ["ada", "bo"]),
-        ("Name;ID\nAda Berg;7\n", ["7"]),
+        ("Our class\nName;ID\nAda Berg;7.0\n", ["7"]),
         ("7,Ada Berg\n8,Bo Lind", ["7", "8"]),
     ],
 )

@@ -10,6 +10,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TypeVar
 
 from nanocore.agent.commands import Command, parse_command
@@ -252,8 +253,11 @@ def _followed(record: Record) -> Iterator[tuple[int, Request, int, Response | Fa
 
 def calls_answered(record: Record) -> Iterator[Breach]:
     for number, request, at, outcome, before in _followed(record):
+        if _is_for_a_summary(before):
+            continue
         if isinstance(outcome, Response) and outcome.reply.wants_tools:
-            results = sum(m.role == "tool" for m in request.messages[len(before.messages) :])
+            latest = takewhile(lambda m: m.role != "assistant", reversed(request.messages))
+            results = sum(message.role == "tool" for message in latest)
             if results < (calls := len(outcome.reply.tool_calls)):
                 why = f"The model made {calls} calls, and the next request answers {results}."
                 yield Breach(at, request.session, why, (number,))

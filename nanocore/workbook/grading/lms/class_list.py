@@ -1,5 +1,6 @@
 """Who is in a class, from a gradebook export or a plain list."""
 
+import re
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
@@ -29,7 +30,8 @@ def read_class_list(path: Path) -> list[Pupil]:
 
 
 def _plain_list(path: Path) -> list[Pupil]:
-    sheet = read_sheet(path, any)
+    sheet = read_sheet(path, lambda cells: any(title in cells for title in _TITLES))
+    sheet = sheet if sheet.header else read_sheet(path, any)
     titles = [plain(cell) for cell in sheet.header]
     column = next((titles.index(title) for title in _TITLES if title in titles), None)
     rows = ({1: sheet.header} if column is None and titles else {}) | sheet.rows
@@ -38,5 +40,6 @@ def _plain_list(path: Path) -> list[Pupil]:
         cells = [cell.strip() for cell in row]
         if not (id := "".join(cells[column or 0 :][:1])):
             raise NanocoreError(f"{path}, line {line}: there is no id.")
-        pupils.append(Pupil(id, tuple(cell for cell in cells if cell not in ("", id))))
+        names = tuple(cell for cell in cells if cell not in ("", id))
+        pupils.append(Pupil(re.sub(r"^(\d+)\.0$", r"\1", id), names))  # A spreadsheet's 1001.0.
     return pupils

@@ -15,7 +15,7 @@ from nanocore.workbook.course.incidents.case import make_case, reference_scenari
 from nanocore.workbook.course.incidents.faults import COMPLAINTS, FAULTS, LEVELS
 from nanocore.workbook.course.incidents.folder import FIRST_ANSWER, FIRST_SCENARIO
 from nanocore.workbook.course.incidents.rules import RULES, breaches
-from nanocore.workbook.lab.scenario_file import RECORDINGS, load_scenario
+from nanocore.workbook.lab.scenario_file import RECORDINGS, load_scenario, parse_scenario
 from tests.workbook.course.incidents.parts import answer, right_answer
 
 SEEDS = int(os.environ.get("NANOCORE_INCIDENTS", "30"))
@@ -147,3 +147,9 @@ def test_no_one_answer_earns_a_fifth_of_a_levels_points(level):
     best = max(mean(share(truth, guess) for truth in truths) for guess in guesses)
     print(f"level {level}: {best * (1 - making.SOUND_SHARE):.1%}")
     assert max(best * (1 - making.SOUND_SHARE), making.SOUND_SHARE) < 0.2
+
+
+def test_a_call_after_a_cut_off_reply_counts_as_answered():
+    model = [{"text": "I will", "finish_reason": "length"}, calls("a"), {"text": "Done."}]
+    scenario = parse_scenario({"model": model, "steps": [{"send": "Go."}]})
+    assert breaches(making.play(scenario)[0]) == {}
