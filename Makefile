@@ -5,7 +5,7 @@ OUT ?= grades
 CONFIG ?= ~/.nanocore/config.json
 
 .DEFAULT_GOAL := check
-.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench browser audits
+.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench browser audits windows
 
 # Each target installs only what it needs, unless more is there already.
 CORE := $(firstword $(wildcard .venv/ready .venv/ready-lab) .venv/ready-core)
@@ -61,3 +61,6 @@ browser: setup
 
 audits: setup
 	@$(BIN)/python examples/audit_all.py $(ARGS)
+
+windows: setup
+	$(BIN)/python -m pytest tests/windows/as_a_user.py -q $(ARGS)
