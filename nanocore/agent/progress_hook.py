@@ -30,12 +30,13 @@ class ProgressHook(AgentHook):
         await self._send_reasoning(self._reasoning.feed(delta))
 
     async def on_stream(self, context: HookContext, delta: str) -> None:
-        await self._send_reasoning(self._reasoning.finish())
         await self._send_text(self._text.feed(delta))
 
     async def on_stream_end(self, context: HookContext, resuming: bool) -> None:
-        await self._send_reasoning(self._reasoning.finish())
-        await self._send_text(self._text.finish())
+        # The rest of a key can come after a delta of the other kind, or after a cut.
+        if not (resuming and context.response and context.response.finish_reason == "length"):
+            await self._send_reasoning(self._reasoning.finish())
+            await self._send_text(self._text.finish())
         self._text_began, self._held_space = False, ""
         await self._send(StreamEnded(resuming))
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from nanocore.agent.hook import HookContext
+from nanocore.agent.progress_hook import ProgressHook
 from nanocore.agent.runner import NO_ANSWER
 from nanocore.bus.events import (
     ReasoningDelta,
@@ -13,6 +15,7 @@ from nanocore.bus.events import (
     ToolStarted,
 )
 from nanocore.messages import ToolCall
+from nanocore.providers.base import LLMResponse
 from nanocore.security.secrets import keep_secret
 from nanocore.workbook import lab
 from nanocore.workbook.lab import Hold, Release, Reply, Scenario, ScriptedTool, Send
@@ -88,3 +91,21 @@ def test_no_part_of_a_key_reaches_a_log_a_file_or_a_screen(streaming):
     seen = [evidence.log, evidence.disk.files, turn.callbacks, shown(turn.callbacks)]
     assert KEY[:8] not in repr(seen)
     assert turn.replies == ["[redacted]"]
+
+
+@pytest.mark.parametrize("kind", ["on_reasoning", "on_stream"])
+async def test_a_key_stays_hidden_whatever_comes_between_its_halves(kind):
+    keep_secret("sk-interrupted-1")
+    shown = []
+
+    async def show(progress):
+        shown.append(getattr(progress, "content", ""))
+
+    hook = ProgressHook(show)
+    cut = HookContext("a", "m", True, [], response=LLMResponse(finish_reason="length"))
+    await getattr(hook, kind)(cut, "sk-inter")
+    await (hook.on_stream if kind == "on_reasoning" else hook.on_reasoning)(cut, "x")
+    await hook.on_stream_end(cut, True)
+    await getattr(hook, kind)(cut, "rupted-1")
+    await hook.on_stream_end(cut, False)
+    assert "".join(shown) == "x[redacted]"
