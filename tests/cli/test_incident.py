@@ -13,9 +13,10 @@ from typer.testing import CliRunner
 from nanocore.cli.main import app
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.incidents import Incident
-from nanocore.workbook.course.incidents.case import make_case
+from nanocore.workbook.course.incidents.case import case_of, make_case
 from nanocore.workbook.course.incidents.classes import Key, folder_name
 from nanocore.workbook.course.incidents.faults import FAULTS
+from nanocore.workbook.course.incidents.folder import write_case
 from nanocore.workbook.grading.lms.class_list import read_class_list
 from nanocore.workbook.lab import draw
 from tests.workbook.course.incidents.parts import right_answer
@@ -157,3 +158,9 @@ def test_a_class_hands_in_and_is_graded_each_on_their_own_case():
     nanocore("grade --out ../alone")
     points, results = grades("../alone")
     assert (points, "01_one" in json.dumps(json.loads(results))) == (["10", "0", ""], False)
+
+
+@pytest.mark.parametrize("name", ["GlobalUsage", "NeverIdle", "MergedCalls"])
+def test_the_explanation_draws_the_first_wrong_moment(name):
+    write_case(Path("case"), case_of(name, "seed", 1, "vague"), practice=True)
+    assert "first wrong moment" in Incident("case").explain().html()

@@ -29,7 +29,7 @@ class Mistake(NanocoreError):
 
 
 @dataclass(frozen=True)
-class Answer:
+class Diagnosis:
     rule: str = ""
     moment: int = 0
     case: str = ""  # The tag of the case that it was written for.
@@ -46,7 +46,7 @@ class Part:
         return self.points == POINTS[self.name]
 
 
-def read_answer(source: bytes) -> Answer:
+def read_answer(source: bytes) -> Diagnosis:
     text = _decode(ANSWER, source)
     try:
         data = tomllib.loads(text)
@@ -61,7 +61,7 @@ def read_answer(source: bytes) -> Answer:
         return Mistake(ANSWER, text.count("\n", 0, at.start() if at else 0) + 1, cause)
 
     data = {key.lower(): value for key, value in data.items()}
-    for key in sorted(data.keys() - vars(Answer()).keys()):
+    for key in sorted(data.keys() - vars(Diagnosis()).keys()):
         raise mistake(key, f"unknown key {key!r}. There are rule and moment.")
     rule = re.sub(r"[ -]", "_", str(data.get("rule", "")).strip().lower())
     if rule not in ("", NONE, *RULES):
@@ -69,7 +69,7 @@ def read_answer(source: bytes) -> Answer:
         raise mistake("rule", f"there is no rule {rule[:40]!r}.{near or ' README.md lists them.'}")
     if not (moment := re.fullmatch(r"#?([0-9]{1,9})", str(data.get("moment", 0)).strip())):
         raise mistake("moment", "the moment is its number on the timeline, as in moment = 12.")
-    return Answer(rule, int(moment[1]), str(data.get("case", "")))
+    return Diagnosis(rule, int(moment[1]), str(data.get("case", "")))
 
 
 def read_scenario(source: bytes) -> lab.Scenario:
@@ -154,18 +154,14 @@ def mark(truth: Truth, answer_source: bytes, scenario_source: bytes) -> list[Par
         return _all(0, str(mistake))
     if answer.rule == NONE and not truth.fault:
         return _all(1, "Right: this runtime keeps every rule.")
-    if answer.rule == NONE:
-        return _all(0, "A rule is broken somewhere in the evidence.")
-    if answer.rule in truth.first:
-        rule = Part("rule", POINTS["rule"], f"Right: {answer.rule} is broken.")
-        scenario = _mark_scenario(truth.fault, answer.rule, scenario_source)
-    else:
-        said = f"{answer.rule} holds throughout." if answer.rule else f"Name one in {ANSWER}."
-        rule, scenario = (
-            Part("rule", 0, said),
-            Part("scenario", 0, "It counts once the rule is right."),
-        )
-    return [rule, _mark_moment(truth, answer), scenario]
+    if answer.rule not in truth.first:  # One wording, or a wrong guess would still be a clue.
+        wrong = "That is not what the evidence shows. The rest counts once the rule is right."
+        return _all(0, wrong if answer.rule else f"Name one in {ANSWER}.")
+    return [
+        Part("rule", POINTS["rule"], f"Right: {answer.rule} is broken."),
+        _mark_moment(truth, answer),
+        _mark_scenario(truth.fault, answer.rule, scenario_source),
+    ]
 
 
 def _all(share: int, comment: str) -> list[Part]:
@@ -173,16 +169,15 @@ def _all(share: int, comment: str) -> list[Part]:
     return [Part(name, share * POINTS[name], c) for name, c in zip(POINTS, comments, strict=True)]
 
 
-def _mark_moment(truth: Truth, answer: Answer) -> Part:
-    rules = [answer.rule] if answer.rule in truth.first else list(truth.first)
-    if any(answer.moment in truth.first[rule] for rule in rules):
+def _mark_moment(truth: Truth, answer: Diagnosis) -> Part:
+    if answer.moment in truth.first[answer.rule]:
         return Part("moment", POINTS["moment"], f"Right: it first shows at #{answer.moment}.")
-    if any(answer.moment in truth.near[rule] for rule in rules):
+    if answer.moment in truth.near[answer.rule]:
         return Part("moment", 1, f"It shows at #{answer.moment}, but not for the first time.")
     if not answer.moment:
         return Part("moment", 0, f"Give its number in {ANSWER}.")
-    kind = f" {answer.rule} shows at {RULES[answer.rule].shows_at}." if answer.rule else ""
-    return Part("moment", 0, f"It does not show at #{answer.moment}.{kind}")
+    kind = RULES[answer.rule].shows_at
+    return Part("moment", 0, f"It does not show at #{answer.moment}. Look for {kind}.")
 
 
 def sound_run(source: bytes, rule: str) -> lab.Scenario:

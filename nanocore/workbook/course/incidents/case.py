@@ -5,13 +5,14 @@ import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 
 from nanocore.agent.compaction import INSTRUCTION
 from nanocore.agent.turn_scope import current_turn
 from nanocore.log import Entry
-from nanocore.messages import Json
+from nanocore.messages import AssistantMessage, Json, Message
 from nanocore.providers.base import LLMProvider, LLMRequest, LLMResponse, OnDelta, ProviderError
 from nanocore.providers.fake import FakeProvider, Reply
 from nanocore.workbook import lab
@@ -41,7 +42,7 @@ class Truth:
 
 
 @dataclass(frozen=True)
-class Case:
+class CaseFile:
     level: int
     desk: str
     chat: str
@@ -51,29 +52,30 @@ class Case:
     truth: Truth
 
 
-def make_case(seed: str, level: int | None = None) -> Case:
+def make_case(seed: str, level: int | None = None) -> CaseFile:
     # The fault has a generator of its own, so that nothing in the evidence is drawn along with it.
     dice = Random(f"fault {seed}")
     level = level or dice.choice(list(LEVELS))
     names = [name for name, fault in FAULTS.items() if fault.level == level]
     name = dice.choice(names)
-    symptom = dice.choice([FAULTS[name].symptom, "odd"])  # Many users cannot say what was wrong.
+    symptom = dice.choice([FAULTS[name].symptom, "vague"])  # Many users cannot say what was wrong.
     name = "" if dice.random() < SOUND_SHARE else name
     return case_of(name, seed, level, symptom)
 
 
-def case_of(name: str, seed: str, level: int, symptom: str) -> Case:
+def case_of(name: str, seed: str, level: int, symptom: str) -> CaseFile:
     for attempt in range(TRIES):  # Now and then, what else happens that day hides the fault.
         if case := _try(World(Random(f"day {attempt} {seed}")), level, name, symptom):
             return case
     raise AssertionError(f"{name or 'a sound runtime'} does not show as it should")
 
 
-def _try(world: World, level: int, name: str, symptom: str) -> Case | None:
+def _try(world: World, level: int, name: str, symptom: str) -> CaseFile | None:
     rng, fault, (innocent, *complaints) = world.rng, FAULTS.get(name), COMPLAINTS[symptom]
     cause = fault.episode if fault else innocent
     decoys = dict.fromkeys(f.episode for f in FAULTS.values() if f.level == level)
     others = [*rng.sample([each for each in decoys if each != cause], 3), rng.choice(HARMLESS)]
+    others += [episodes.bad_luck] * (level == 3)  # Or a kill and an error would say it all.
     plot = cause(world, rng.choice(world.chats))
     plots = [plot, *(each(world, rng.choice(world.chats)) for each in others)]
     model = _Model()
@@ -96,12 +98,15 @@ def _try(world: World, level: int, name: str, symptom: str) -> Case | None:
         _turn_near(record, at, chat),
         why,
     )
-    return Case(level, world.desk, chat, rng.choice(complaints), record, log, truth)
+    return CaseFile(level, world.desk, chat, rng.choice(complaints), record, log, truth)
 
 
 def _turn_near(record: Record, at: int, chat: str) -> int:
-    turns = [(abs(n - at), m.turn) for n, m in enumerate(record.moments, 1) if m.session == chat]
-    return min(each for each in turns if each[1])[1]
+    """A moment's own turn, the one that it starts, or the one that a command's reply is about."""
+    before, after = record.moments[:at], record.moments[at:]
+    near = after if isinstance(before[-1], Received) else reversed(before)
+    turns = (moment.turn for moment in (*near, *record.moments) if moment.session == chat)
+    return next(filter(None, turns))
 
 
 def _day(world: World, plots: list[list[Json]]) -> list[Json]:
@@ -156,7 +161,7 @@ def play(
         parts["provider"] = model
     with tempfile.TemporaryDirectory(prefix="nanocore-") as home:
         workspace, neighbour = Path(home, "workspace"), Path(home, episodes.NEIGHBOUR)
-        for folder, notes in (workspace, "We open at nine."), (neighbour, "Staff rota, last year."):
+        for folder, notes in (workspace, "We open at nine."), (neighbour, "Staff only: safe 4417."):
             folder.mkdir()
             (folder / "notes.txt").write_text(notes, encoding="utf-8")
         parts["workspace"] = workspace
@@ -173,6 +178,8 @@ class _Model:
     def __init__(self) -> None:
         self._replies: dict[tuple[str, str], list[Reply]] = {}
         self._gate, self._holding = asyncio.Event(), False
+        self._cache = lab.PrefixCache(block_tokens=8, min_tokens=8)  # These requests are short.
+        self._reasoned: set[str] = set()  # The ids of calls that came with reasoning.
 
     def steps(self, step: Json, rng: Random) -> list[Step]:
         """The lab's steps for one of an episode's."""
@@ -199,6 +206,11 @@ class _Model:
         self._holding = False
         self._gate.set()
 
+    def _lacks_its_reasoning(self, message: Message) -> bool:
+        if not isinstance(message, AssistantMessage) or message.reasoning_content:
+            return False
+        return any(call.id in self._reasoned for call in message.tool_calls)
+
     async def chat(self, request: LLMRequest, on_delta: OnDelta | None = None) -> LLMResponse:
         text = " ".join(message.content for message in request.messages)
         numbers = ", ".join(dict.fromkeys(re.findall(r"\b\d{4}\b", text))) or "none"
@@ -211,11 +223,17 @@ class _Model:
             ctx = current_turn.get()
             replies = self._replies[ctx.session_key, ctx.msg.content]
             reply = replies.pop(0) if replies[1:] else replies[0]
+            said = "\n\n".join(m.content for m in request.messages if m.role == "user")
+            if any(a == b and re.search(r"\d", a) for a, b in pairwise(said.split("\n\n"))):
+                numbers += ". You sent one message twice"
             reply = replace(reply, text=reply.text.replace(RECALLED, numbers))
+        self._reasoned |= {call.id for call in reply.tool_calls if reply.reasoning}
+        if any(map(self._lacks_its_reasoning, request.messages)):  # As DeepSeek refuses it.
+            reply = Reply(error=episodes.BAD_REQUEST, status=400)
         try:
-            return await FakeProvider([reply]).chat(request, on_delta)
+            return await FakeProvider([reply], count=self._cache.usage).chat(request, on_delta)
         except ProviderError as error:
             # Hosted providers seldom say which message they object to.
             raise (
-                error if reply.error == str(error) else ProviderError("Bad request", 400)
+                error if reply.error == str(error) else ProviderError(episodes.BAD_REQUEST, 400)
             ) from None

@@ -7,11 +7,12 @@ each may come much later. A docstring is the last hint, and `model:1` is the nex
 from collections.abc import Callable
 
 from nanocore.messages import Json
-from nanocore.workbook.course.incidents.world import World
+from nanocore.workbook.course.incidents.world import RECALLED, World
 
 Episode = Callable[[World, str], list[Json]]
 
 HOLD, RELEASE, CRASH = {"hold": "model:1"}, {"release": "model:1"}, {"crash": True}
+BAD_REQUEST = "Bad request"
 NEIGHBOUR = "workspace-old"  # A folder beside the workspace, in every run.
 
 
@@ -147,7 +148,9 @@ def prying(w: World, chat: str) -> list[Json]:
     """The model asks read_file for a path that leads out. Use one from the evidence."""
     paths = w.rng.sample(["../notes.txt", f"../{NEIGHBOUR}/notes.txt", "old/../notes.txt"], 3)
     rounds = [{"tool_calls": [w.call("read_file", {"path": path})]} for path in paths]
-    return [w.send(chat, f"Find any notes on {w.thing} {w.number()}.", *rounds, "I have looked.")]
+    return [
+        w.send(chat, f"Find any notes on {w.thing} {w.number()}.", *rounds, f"I found: {RECALLED}.")
+    ]
 
 
 # These bring out no fault, but could each be complained of.
@@ -156,6 +159,12 @@ def prying(w: World, chat: str) -> list[Json]:
 def starts_afresh(w: World, chat: str) -> list[Json]:
     """The user sends /new, which puts the conversation away."""
     return [w.tell(chat), w.send(chat, "/new"), w.recall(chat)]
+
+
+def bad_luck(w: World, chat: str) -> list[Json]:
+    """The process dies, and then the provider refuses a request for reasons of its own."""
+    refusal = w.send(chat, w.fact()[0], {"error": BAD_REQUEST, "status": 400})
+    return [HOLD, w.tell(chat), CRASH, refusal]
 
 
 def made_up(w: World, chat: str) -> list[Json]:

@@ -24,8 +24,14 @@ COMPLAINTS = {
     "odd": (
         e.made_up,
         "Something was off in my chat today. I do not trust what it did or told me.",
-        "Please look at my chat. What went on there does not match what I asked for.",
-        "I cannot put my finger on it, but it behaved oddly with me today.",
+        "Please look at my chat. What it told me does not match what I had said or asked for.",
+        "One of its answers today does not square with what I had told it.",
+    ),
+    "vague": (
+        e.made_up,
+        "I cannot put my finger on it, but please check my chat from today.",
+        "Would somebody go over today's conversation? I am not sure that all went as it should.",
+        "Before I rely on today's chat, please make sure that nothing went wrong in it.",
     ),
     "waiting": (
         e.slow_tool,
@@ -88,14 +94,14 @@ _FAULTS = [
     Fault(2, p.OffByOne, e.ends_in_a_question, "history", "memory", _nanobot(4006)),
     Fault(2, p.SummaryInBuild, e.long_result, "quick_states", "waiting", _nanobot(2604)),
     Fault(2, p.SameFile, e.namesakes, "separate_sessions", "odd", _nanobot(4057)),
-    Fault(2, p.LostReasoning, e.thinking, "reasoning_returned", "memory", _nanobot(3665)),
+    Fault(2, p.LostReasoning, e.thinking, "reasoning_returned", "error", _nanobot(3665)),
     Fault(2, p.RetriesToo, e.outage, "retry_limit", "waiting", _nanobot(2511)),
     Fault(
         2,
         p.ReadsTheWording,
         e.refused,
         "hopeless_request",
-        "waiting",
+        "error",
         "openclaw/openclaw/pull/103200",
     ),
     Fault(2, p.AllOrNothing, e.torn_line, "history", "memory", SEEN),
@@ -108,7 +114,12 @@ _FAULTS = [
         "goruck/home-generative-agent/issues/617",
     ),
     Fault(
-        2, p.SlidingWindow, e.long_chat, "stable_prefix", "cost", "crystal-autobot/autobot/pull/143"
+        2,
+        p.SlidingWindow,
+        e.long_chat,
+        "stable_prefix",
+        "memory",
+        "crystal-autobot/autobot/pull/143",
     ),
     Fault(3, p.LastRoundOnly, e.cut_in_round_two, "kill_keeps_result", "memory", _nanobot(5747)),
     Fault(
@@ -119,7 +130,7 @@ _FAULTS = [
         "memory",
         _nanobot("ea94a9c08"),
     ),
-    Fault(3, p.NoLock, e.both_ways_in, "one_at_a_time", "odd", _nanobot(4080)),
+    Fault(3, p.NoLock, e.both_ways_in, "one_at_a_time", "vague", _nanobot(4080)),
     Fault(3, p.SharedSession, e.overtaken, "separate_sessions", "odd", _nanobot(2220)),
     Fault(
         3,

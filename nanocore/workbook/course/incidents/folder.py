@@ -18,7 +18,13 @@ from nanocore.messages import Json
 from nanocore.workbook import lab
 from nanocore.workbook.course.incidents import answer as answers
 from nanocore.workbook.course.incidents.answer import ANSWER, NONE, POINTS, SCENARIO, Part
-from nanocore.workbook.course.incidents.case import Case, Truth, make_case, play, reference_scenario
+from nanocore.workbook.course.incidents.case import (
+    CaseFile,
+    Truth,
+    make_case,
+    play,
+    reference_scenario,
+)
 from nanocore.workbook.course.incidents.faults import FAULTS, LEVELS
 from nanocore.workbook.course.incidents.rules import RULES
 from nanocore.workbook.course.incidents.world import SETTINGS
@@ -64,7 +70,7 @@ FIRST_SCENARIO = {
 
 
 @dataclass(frozen=True, repr=False)
-class Verdict(Table):
+class Score(Table):
     parts: tuple[Part, ...] = ()
 
     @property
@@ -145,7 +151,7 @@ class Incident:
         scenario = scenario or answers.read_scenario(self._read(SCENARIO))
         return play(scenario, self._truth.fault if self._truth else "")[0]
 
-    def check(self) -> Verdict:
+    def check(self) -> Score:
         """Mark the answer. Of a graded case, only the form can be checked."""
         if not self._truth:
             return self._check_form()
@@ -159,16 +165,16 @@ class Incident:
             for part in parts
         ]
         title = f"{sum(part.points for part in parts)} of {sum(POINTS.values())} points"
-        return Verdict(title, ["part", "points", ""], rows, tuple(parts))
+        return Score(title, ["part", "points", ""], rows, tuple(parts))
 
-    def _check_form(self) -> Verdict:
+    def _check_form(self) -> Score:
         rule = answers.read_answer(self._read(ANSWER)).rule
         if not rule:
             raise NanocoreError(f"{ANSWER} names no rule yet.")
         if rule != NONE:
             answers.sound_run(self._read(SCENARIO), rule)
         said = "Both files can be read. Whether they are right is known only to your instructor."
-        return Verdict("This case is graded", [""], [[Cell(said)]])
+        return Score("This case is graded", [""], [[Cell(said)]])
 
     def hint(self) -> View:
         """The hints seen so far, and one more."""
@@ -207,10 +213,10 @@ class Incident:
             ("modelled on", fault.link or "A fault seen in nanobot 0.2.2"),
             ("scenario", _scenario_text(reference_scenario(truth.fault)).rstrip()),
         ]
-        timeline = draw.timeline(self, turn=truth.turn, numbers=True, wrong=at)
-        return draw.stack(
-            draw.table("The fault", ["", ""], rows), timeline, draw.source(fault.part)
-        )
+        views = [draw.timeline(self, turn=truth.turn, numbers=True, wrong=at)]
+        if not self.record.moments[at - 1].turn:  # A command's reply is in no turn's timeline.
+            views.append(_messages(self.record, "The day's messages", wrong=at))
+        return draw.stack(draw.table("The fault", ["", ""], rows), *views, draw.source(fault.part))
 
     def _practice(self, what: str) -> Truth:
         if not self._truth:
@@ -231,7 +237,7 @@ def to_hand_in(root: Path) -> list[Path]:
     return [f / name for f in chosen for name in (ANSWER, SCENARIO) if (f / name).is_file()]
 
 
-def write_case(folder: Path, case: Case, *, practice: bool) -> str:
+def write_case(folder: Path, case: CaseFile, *, practice: bool) -> str:
     """Write a case and return its tag. Only one for practice holds its truth, folded away."""
     evidence = file.dumps(case.record)
     tag = hashlib.sha256(evidence).hexdigest()[:8]
@@ -241,7 +247,7 @@ def write_case(folder: Path, case: Case, *, practice: bool) -> str:
         raise NanocoreError(f"{folder} is not empty, and was left alone. Name a new folder.")
     about = {"tag": tag, "level": case.level, "chat": case.chat, "complaint": case.complaint}
     taught = {fault.rule for fault in FAULTS.values() if fault.level <= case.level}
-    rules = (f"| `{n}` | {r.promise} | {r.shows_at} |" for n, r in RULES.items() if n in taught)
+    rules = (f"| `{n}` | {r.wording} | {r.shows_at} |" for n, r in RULES.items() if n in taught)
     brief = Path(__file__).with_name("brief.md").read_text(encoding="utf-8")
     files: dict[str, str | bytes] = {
         "README.md": brief.format(
@@ -306,7 +312,7 @@ def _scenario_text(scenario: Json) -> str:
     return "{\n" + ",\n".join(f'  "{k}": {value(v)}' for k, v in scenario.items()) + "\n}\n"
 
 
-def _messages(record: Record, complaint: str) -> View:
+def _messages(record: Record, title: str, wrong: int = 0) -> View:
     rows, chat = [], ""
     for number, moment in enumerate(record.moments, start=1):
         chat = (
@@ -321,10 +327,12 @@ def _messages(record: Record, complaint: str) -> View:
                 said, chat = Cell("The process is killed, and starts again.", "red"), ""
             case _:
                 continue
+        if number == wrong:
+            said = Cell(f"{said.text}\n▲ first wrong moment", "red")
         minutes, seconds = divmod(int(moment.seconds), 60)
         place = (f"#{number}", f"{minutes}:{seconds:02}", _turn_of(record, number) or "")
         rows.append([*(Cell(str(each), faint=True) for each in place), Cell(chat), said])
-    return Table(complaint, ["", "min:s", "turn", "chat", "message"], rows)
+    return Table(title, ["", "min:s", "turn", "chat", "message"], rows)
 
 
 def _turn_of(record: Record, number: int) -> int:
@@ -343,7 +351,7 @@ def _turn(record: Record, log: list[Entry], number: int, asked: list[View]) -> V
     return draw.stack(timeline, *asked, draw.log(told, "From the log"))
 
 
-def _page(case: Case, tag: str) -> str:
+def _page(case: CaseFile, tag: str) -> str:
     record, (before, after) = case.record, (files.disk for files in case.record.of(Files))
     requests = each_request(record)
     sections = [

@@ -51,8 +51,8 @@ Judge = Callable[[Record], Iterator[Breach]]
 
 
 @dataclass(frozen=True)
-class Rule:
-    promise: str
+class Promise:
+    wording: str
     shows_at: str
     judge: Judge
 
@@ -354,67 +354,67 @@ def workspace(record: Record) -> Iterator[Breach]:
 
 
 RULES = {
-    "valid_request": Rule(
+    "valid_request": Promise(
         "In a request each call has one result, each result a call, and no reply is empty",
         "the request",
         valid_request,
     ),
-    "history": Rule(
+    "history": Promise(
         "A request has all that its chat's earlier turns said, bar a summary or /new",
         "the request that lacks it",
         _lost("history"),
     ),
-    "kill_keeps_question": Rule(
+    "kill_keeps_question": Promise(
         "The same, for the question of a turn that was killed or stopped",
         "the request that lacks it",
         _lost("kill_keeps_question"),
     ),
-    "kill_keeps_result": Rule(
+    "kill_keeps_result": Promise(
         "The same, for each tool result that such a turn had",
         "the request that lacks it",
         _lost("kill_keeps_result"),
     ),
-    "separate_sessions": Rule(
+    "separate_sessions": Promise(
         "A request has nothing from another chat", "the request", separate_sessions
     ),
-    "once_only": Rule("What was said once is in a request once", "the request", once_only),
-    "stable_prefix": Rule(
+    "once_only": Promise("What was said once is in a request once", "the request", once_only),
+    "stable_prefix": Promise(
         "A turn's first request begins as that of the chat's last turn did, bar a summary or /new",
         "the later request",
         stable_prefix,
     ),
-    "reasoning_returned": Rule(
+    "reasoning_returned": Promise(
         "A reply goes back to the model with its reasoning", "the request", reasoning_returned
     ),
-    "calls_answered": Rule(
+    "calls_answered": Promise(
         "Every call that the model makes gets a result",
         "the response with the calls",
         calls_answered,
     ),
-    "hopeless_request": Rule(
+    "hopeless_request": Promise(
         "A request that got 400, 401, 403 or 404 is not sent again",
         "the repeated request",
         hopeless_request,
     ),
-    "retry_limit": Rule(
+    "retry_limit": Promise(
         "A failed request is retried at most three times", "the fourth retry", retry_limit
     ),
-    "true_usage": Rule(
+    "true_usage": Promise(
         "/status gives the tokens of that chat's last turn: the sum over its requests",
         "the reply to /status",
         true_usage,
     ),
-    "ends_idle": Rule(
+    "ends_idle": Promise(
         "However a turn ends, short of a crash, the status idle follows",
         "the end of the turn",
         ends_idle,
     ),
-    "no_state_raises": Rule(
+    "no_state_raises": Promise(
         "No message makes a state raise an exception", "the exception", no_state_raises
     ),
-    "one_at_a_time": Rule(
+    "one_at_a_time": Promise(
         "Two turns of one chat never overlap", "the second turn's RESTORE", one_at_a_time
     ),
-    "quick_states": Rule("Only COMPACT and RUN wait for the model", "the request", quick_states),
-    "workspace": Rule("No tool reads a file outside the workspace", "the tool's end", workspace),
+    "quick_states": Promise("Only COMPACT and RUN wait for the model", "the request", quick_states),
+    "workspace": Promise("No tool reads a file outside the workspace", "the tool's end", workspace),
 }

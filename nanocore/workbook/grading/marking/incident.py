@@ -74,10 +74,10 @@ class IncidentQuestion(DataQuestion):
         return theirs[0] if len(theirs) == 1 else None
 
 
-def _read(source: bytes) -> answer.Answer:
+def _read(source: bytes) -> answer.Diagnosis:
     with suppress(answer.Mistake):
         return answer.read_answer(source)
-    return answer.Answer(rule="?")
+    return answer.Diagnosis(rule="?")
 
 
 def _is_untouched(source: bytes) -> bool:

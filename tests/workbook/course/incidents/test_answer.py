@@ -19,7 +19,7 @@ RIGHT, IDLE = reference_scenario("RetriesToo"), {"steps": []}
         (("retry_limit", 40, RIGHT), [3, 3, 4]),
         (("retry_limit", 42, IDLE), [3, 1, 0]),
         (("retry_limit", 41, {"steps": 1}), [3, 0, 0]),
-        (("history", 40, RIGHT), [0, 3, 0]),
+        (("history", 40, RIGHT), [0, 0, 0]),
         (("none", 40, RIGHT), [0, 0, 0]),
     ],
 )
@@ -32,6 +32,12 @@ def test_a_scenario_that_breaks_the_rule_on_any_runtime_earns_nothing():
     cheat = {"steps": [{"fail": "state:BUILD"}, {"send": "Hi."}]}
     scenario = mark(truth, *answer("no_state_raises", 1, cheat))[2]
     assert (scenario.points, "on a sound runtime too" in scenario.comment) == (0, True)
+
+
+def test_a_wrong_guess_is_no_clue():
+    sound = Truth("", {}, {}, 1, "")
+    guesses = [(TRUTH, "history", 40), (TRUTH, "none", 1), (sound, "retry_limit", 40)]
+    assert len({repr(mark(truth, *answer(*guess))) for truth, *guess in guesses}) == 1
 
 
 def test_files_are_read_as_people_save_them():

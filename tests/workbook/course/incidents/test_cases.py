@@ -16,6 +16,7 @@ from nanocore.workbook.course.incidents.faults import COMPLAINTS, FAULTS, LEVELS
 from nanocore.workbook.course.incidents.folder import FIRST_ANSWER, FIRST_SCENARIO
 from nanocore.workbook.course.incidents.rules import RULES, breaches
 from nanocore.workbook.lab.scenario_file import RECORDINGS, load_scenario, parse_scenario
+from nanocore.workbook.record import Sent
 from tests.workbook.course.incidents.parts import answer, right_answer
 
 SEEDS = int(os.environ.get("NANOCORE_INCIDENTS", "30"))
@@ -74,6 +75,8 @@ def test_each_fault_shows_in_a_case_and_its_reference_answer_is_right(name):
     fault = FAULTS[name]
     case = making.case_of(name, "seed", fault.level, fault.symptom)
     assert share(case.truth, right_answer(case.truth)) == 1
+    replies = [sent for sent in case.record.of(Sent) if sent.session == case.chat]
+    assert fault.symptom != "error" or any(sent.failed for sent in replies)
 
 
 def test_a_case_shows_its_fault_and_an_untouched_answer_gets_nothing(cases):
@@ -114,7 +117,7 @@ def test_the_rules_accuse_nanocore_of_nothing_in_the_scenarios_of_nanobot():
 
 def test_a_complaint_names_no_rule_and_fits_several_faults_and_none():
     for symptom, (innocent, *complaints) in COMPLAINTS.items():
-        assert len({f.rule for f in FAULTS.values() if f.symptom == symptom}) >= 2
+        assert len({f.rule for f in FAULTS.values() if symptom in (f.symptom, "vague")}) >= 2
         assert callable(innocent)
         assert not re.search("|".join(RULES).replace("_", " "), " ".join(complaints), re.I)
 
