@@ -1,10 +1,7 @@
 """Who may come in. Loopback is not enough: any page in the user's browser can reach it."""
 
 import hmac
-import os
 import re
-import secrets
-from pathlib import Path
 
 from nanocore.errors import NanocoreError
 
@@ -32,14 +29,3 @@ def check_token(token: str, source: str = "the token") -> str:
     if not _TOKEN.fullmatch(token):
         raise NanocoreError(f"{source} must be 8 to 256 of A-Z a-z 0-9 . _ ~ -")
     return token
-
-
-def stored_token(path: Path) -> str:
-    """The token in this file, made on first use. An open page needs the same after a restart."""
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        private = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
-        with os.fdopen(private, "w", encoding="utf-8") as file:
-            file.write(secrets.token_urlsafe(24))
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    return check_token(text.strip(), f"the token in {path} (delete the file for a new one)")

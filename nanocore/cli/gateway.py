@@ -1,5 +1,7 @@
 """`nanocore gateway`: the bus path behind a WebSocket, with a chat page."""
 
+import os
+import secrets
 from pathlib import Path
 from typing import Annotated
 
@@ -36,7 +38,7 @@ def gateway(
     import signal
     from contextlib import suppress
 
-    from nanocore.channels.access import check_token, stored_token
+    from nanocore.channels.access import check_token
     from nanocore.channels.channel import Channel
     from nanocore.channels.websocket import HOST, WebSocketGateway
 
@@ -58,3 +60,16 @@ def gateway(
 
     with open_agent(workspace, config, logs, record) as (agent, event_loop):
         event_loop.run(serve(Channel(agent)))
+
+
+def stored_token(path: Path) -> str:
+    """The token in this file, made on first use. An open page needs the same after a restart."""
+    from nanocore.channels.access import check_token
+
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        private = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+        with os.fdopen(private, "w", encoding="utf-8") as file:
+            file.write(secrets.token_urlsafe(24))
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    return check_token(text.strip(), f"the token in {path} (delete the file for a new one)")

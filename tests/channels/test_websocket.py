@@ -5,10 +5,11 @@ import httpx
 import pytest
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from nanocore.channels.access import is_local, stored_token
+from nanocore.channels.access import is_local
 from nanocore.channels.chat import Limits
 from nanocore.channels.frames import MAX_FRAME_BYTES
 from nanocore.channels.hub import Hub
+from nanocore.cli.gateway import stored_token
 from nanocore.errors import NanocoreError
 from tests.channels.parts import (
     CALL,
