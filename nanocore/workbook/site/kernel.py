@@ -107,6 +107,8 @@ class _Screen(io.TextIOBase):
 
 def _run_command(line: str) -> None:
     """`!nanocore ...` runs in the kernel. There is no other program."""
+    if not DRIVE.is_dir():  # That has been said, and a submission would lack the learner's work.
+        return
     match words := shlex.split(line):
         case ["nanocore", command, *_] if command in (*_COMMANDS, "--help", "--version"):
             sys.argv = words
