@@ -21,7 +21,8 @@ from nanocore.workbook.lab.stage import Stage
 from nanocore.workbook.record import Failure, Files, Note, Record, Request
 
 NOT_SERVED = "asked for what is not served: "
-SLOWEST = ("endless_calls", "overflow", "stable_prefix", "two_at_once")  # These start first.
+# These take longest, so they start first.
+SLOWEST = ("endless_calls", "overflow", "rate_limit", "stable_prefix", "two_at_once")
 QUOTED_CHARS = 1500
 
 
