@@ -19,7 +19,7 @@ CREDENTIALS = {"api_key", "authorization", "authorization_token", "headers"}
 
 
 @dataclass(frozen=True)
-class Answer:
+class HttpResponse:
     status: int
     headers: dict[str, str] = field(default_factory=dict)
     chunks: Sequence[bytes] = ()
@@ -47,7 +47,7 @@ class Format(Protocol):
         """A real provider's reply, from its events or its one body. None if it never ended."""
 
 
-async def respond(format: Format, raw: bytes, model: WatchedModel | Shaping) -> Answer:
+async def respond(format: Format, raw: bytes, model: WatchedModel | Shaping) -> HttpResponse:
     """A failure with no status ends a stream that has begun, and otherwise drops the connection."""
     body: Json = {}
     try:
@@ -64,7 +64,7 @@ async def respond(format: Format, raw: bytes, model: WatchedModel | Shaping) -> 
         reply = await model.chat(request, collect if body.get("stream") else None, body)
     except ProviderError as error:
         if not deltas:
-            return refusal(format, error) if error.status else Answer(502, dropped=True)
+            return refusal(format, error) if error.status else HttpResponse(502, dropped=True)
         last = [format.error_event(error)] if error.status else []
         return _events([*format.stream(body, deltas, None), *last])
     if not reply.usage.total_tokens:
@@ -145,7 +145,7 @@ def definition(tool: object, schema_name: str, place: str) -> Json:
     return {"type": "function", "function": function}
 
 
-def refusal(format: Format, error: ProviderError) -> Answer:
+def refusal(format: Format, error: ProviderError) -> HttpResponse:
     answer = as_json(error.status or 500, format.error(error))
     if error.retry_after is not None:  # The standard header takes whole seconds.
         answer.headers["retry-after"] = str(math.ceil(error.retry_after))
@@ -153,8 +153,8 @@ def refusal(format: Format, error: ProviderError) -> Answer:
     return answer
 
 
-def as_json(status: int, data: Json) -> Answer:
-    return Answer(status, {"content-type": "application/json"}, [json.dumps(data).encode()])
+def as_json(status: int, data: Json) -> HttpResponse:
+    return HttpResponse(status, {"content-type": "application/json"}, [json.dumps(data).encode()])
 
 
 def event(data: Json, *, named: bool = True) -> bytes:
@@ -167,8 +167,8 @@ def halves(text: str) -> list[str]:
     return [text[: len(text) // 2], text[len(text) // 2 :]]
 
 
-def _events(chunks: Iterable[bytes]) -> Answer:
-    return Answer(200, {"content-type": "text/event-stream"}, list(chunks))
+def _events(chunks: Iterable[bytes]) -> HttpResponse:
+    return HttpResponse(200, {"content-type": "text/event-stream"}, list(chunks))
 
 
 def _containers_in(outer: Any) -> list[Any]:

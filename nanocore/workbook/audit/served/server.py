@@ -19,8 +19,8 @@ from nanocore.security.secrets import keep_secret
 from nanocore.workbook.audit.formats import anthropic, chat
 from nanocore.workbook.audit.formats.exchange import (
     MAX_BYTES,
-    Answer,
     Format,
+    HttpResponse,
     as_json,
     refusal,
     respond,
@@ -62,7 +62,7 @@ class ModelApp:
 
         await while_connected(reply(), receive)
 
-    async def _answer(self, request: Request, raw: bytes) -> Answer:
+    async def _answer(self, request: Request, raw: bytes) -> HttpResponse:
         match request.method, path := path_of(request):
             case "POST", _ if path in self._formats:
                 return await respond(self._formats[path], raw, self._model)
@@ -101,7 +101,7 @@ def path_of(request: Request) -> str:
     return re.sub(r"^(/+v1)*/*", "/", request.scope["path"]).rstrip("/")
 
 
-def refuse(request: Request, status: int, message: str) -> Answer:
+def refuse(request: Request, status: int, message: str) -> HttpResponse:
     is_anthropic = "anthropic-version" in request.headers or path_of(request) == "/messages"
     return refusal(anthropic if is_anthropic else chat, ProviderError(message, status))
 
@@ -116,7 +116,7 @@ async def read_body(request: Request) -> bytes:
     return bytes(raw)
 
 
-async def send_answer(answer: Answer, send: Send) -> None:
+async def send_answer(answer: HttpResponse, send: Send) -> None:
     if answer.dropped:
         raise Dropped
     headers = Headers(answer.headers | {"content-length": str(len(answer.body))}).raw
