@@ -62,7 +62,7 @@ class Config:
     max_tool_result_chars: int = 16_000
     context_window_tokens: int = 128_000
     run_code_timeout_s: float | None = None  # None leaves the tool out.
-    mcp_servers: dict[str, "McpServer"] = field(default_factory=dict, repr=False, hash=False)
+    mcp_servers: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)  # As written.
 
     @property
     def is_fake(self) -> bool:
@@ -100,13 +100,13 @@ def load_config(path: Path | None) -> Config:
 # The parts of the file that nanocore reads
 
 
-class _Section(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, populate_by_name=True, protected_namespaces=()
     )
 
 
-class _Preset(_Section):
+class _Preset(Section):
     provider: str = "auto"
     model: str = ""
     context_window_tokens: PositiveInt = Config.context_window_tokens
@@ -118,41 +118,27 @@ class _Defaults(_Preset):
     max_tool_result_chars: PositiveInt = Config.max_tool_result_chars
 
 
-class _Agents(_Section):
+class _Agents(Section):
     defaults: _Defaults = _Defaults()
 
 
-class _Provider(_Section):
+class _Provider(Section):
     api_base: str | None = None
     api_key: str | None = Field(default=None, repr=False)
     extra_body: dict[str, Any] | None = None
 
 
-class _RunCode(_Section):
+class _RunCode(Section):
     enable: bool = False
     timeout: float = Field(default=30, gt=0, lt=120)  # The runner gives up on any tool at 120.
 
 
-class McpServer(_Section):
-    """A program to start and talk to over its stdin and stdout, or the URL of one that runs."""
-
-    type: str | None = None
-    command: str = ""
-    args: list[str] = []
-    env: dict[str, str] = Field(default={}, repr=False)
-    cwd: str | None = None
-    url: str = ""
-    headers: dict[str, str] = Field(default={}, repr=False)
-    tool_timeout: float = Field(default=30, gt=0)
-    enabled_tools: list[str] = ["*"]
-
-
-class _Tools(_Section):
-    mcp_servers: dict[str, McpServer] = {}
+class _Tools(Section):
+    mcp_servers: dict[str, Any] = {}
     run_code: _RunCode = _RunCode()
 
 
-class _File(_Section):
+class _File(Section):
     agents: _Agents = _Agents()
     model_presets: dict[str, _Preset] = {}
     providers: dict[str, _Provider] = {}
@@ -186,7 +172,7 @@ def _resolve(file: _File) -> Config:
     preset = presets.get(defaults.model_preset or "default")
     if preset is None:
         raise ConfigError("agents.defaults.modelPreset: no such entry in modelPresets")
-    model = _expand(preset.model, "agents.defaults.model")
+    model = expand(preset.model, "agents.defaults.model")
     providers = {_fold(name): provider for name, provider in file.providers.items()}
     name = _choose(_fold(preset.provider), model, providers)
     if name and not model:
@@ -198,7 +184,7 @@ def _resolve(file: _File) -> Config:
         defaults.max_tool_result_chars,
         preset.context_window_tokens,
         run_code.timeout if run_code.enable else None,
-        {n: _mcp_server(s, f"tools.mcpServers.{n}") for n, s in file.tools.mcp_servers.items()},
+        file.tools.mcp_servers,
     )
 
 
@@ -217,12 +203,12 @@ def _choose(name: str, model: str, providers: dict[str, _Provider]) -> str | Non
 
 def _endpoint(name: str, provider: _Provider) -> Endpoint:
     place = f"providers.{name}"
-    key = _expand(provider.api_key or "", f"{place}.apiKey")
+    key = expand(provider.api_key or "", f"{place}.apiKey")
     key = key or os.environ.get(f"{name.upper()}_API_KEY", "").strip()
     keep_secret(key)
     if not re.fullmatch(r"[!-~]*", key):
         raise ConfigError(f"{place}.apiKey: a key has no spaces and only ASCII; copy it again")
-    base = _expand(provider.api_base or API_BASES.get(name, ""), f"{place}.apiBase")
+    base = expand(provider.api_base or API_BASES.get(name, ""), f"{place}.apiBase")
     try:
         TypeAdapter(HttpUrl).validate_python(base, strict=True)
     except ValidationError:
@@ -230,22 +216,7 @@ def _endpoint(name: str, provider: _Provider) -> Endpoint:
     return Endpoint(base, key, provider.extra_body or {}, name)
 
 
-def _mcp_server(server: McpServer, place: str) -> McpServer:
-    server.command, server.url = _expand(server.command, place), _expand(server.url, place)
-    server.args = [_expand(word, place) if "${" in word else word for word in server.args]
-    server.cwd = _expand(server.cwd or "", place) or None
-    for values in (server.env, server.headers):
-        for name, value in values.items():
-            values[name] = _expand(value, f"{place}.{name}")
-            if re.search("key|token|secret|password|authorization", name, re.IGNORECASE):
-                keep_secret(values[name].rpartition(" ")[2])  # Without "Bearer".
-    for name, value in server.headers.items():
-        if not re.fullmatch(r"[ -~]*", value):
-            raise ConfigError(f"{place}.headers.{name}: a header is one line of ASCII")
-    return server
-
-
-def _expand(text: str, place: str) -> str:
+def expand(text: str, place: str) -> str:
     """Replace each `${NAME}` with that environment variable."""
     try:
         return re.sub(r"\$\{(\w+)\}", lambda found: os.environ[found[1]], text).strip()

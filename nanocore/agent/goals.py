@@ -1,13 +1,10 @@
 """A goal keeps a turn going: while one is active, an answer earns the model a reminder."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from nanocore.agent.turn_scope import current_turn
 from nanocore.bus.runtime_events import GoalStatus, RuntimeEventPublisher
 from nanocore.session.manager import SessionManager
 from nanocore.session.session import Session
-from nanocore.tools.base import Tool, ToolError
+from nanocore.tools.base import Tool, ToolError, taking
 
 
 def active_goal(session: Session) -> str | None:
@@ -42,12 +39,7 @@ class _GoalTool(Tool):
 class SetGoalTool(_GoalTool):
     name = "long_task"
     description = "Set a goal that takes several steps. You will be reminded until it is complete."
-    parameters: Mapping[str, Any] = {
-        "type": "object",
-        "properties": {"goal": {"type": "string", "minLength": 1}},
-        "required": ["goal"],
-        "additionalProperties": False,
-    }
+    parameters = taking("goal", goal={"type": "string", "minLength": 1})
 
     async def execute(self, goal: str) -> str:
         if active_goal(self._session):
@@ -59,11 +51,7 @@ class SetGoalTool(_GoalTool):
 class CompleteGoalTool(_GoalTool):
     name = "complete_goal"
     description = "Close the active goal, saying what was done or why it was given up."
-    parameters: Mapping[str, Any] = {
-        "type": "object",
-        "properties": {"recap": {"type": "string"}},
-        "additionalProperties": False,
-    }
+    parameters = taking(recap={"type": "string"})
 
     async def execute(self, recap: str = "") -> str:
         if not (goal := active_goal(self._session)):

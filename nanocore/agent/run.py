@@ -116,12 +116,5 @@ class RunState:
         return bool(shorter)
 
     def result(self, content: str, stop_reason: StopReason, *, streamed: bool) -> AgentRunResult:
-        return AgentRunResult(
-            content,
-            stop_reason,
-            self.messages,
-            self.new_messages,
-            self.tools_used,
-            self.context.usage,
-            streamed,
-        )
+        work = self.messages, self.new_messages, self.tools_used, self.context.usage
+        return AgentRunResult(content, stop_reason, *work, streamed)

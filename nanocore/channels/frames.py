@@ -42,9 +42,7 @@ def parse(data: str | bytes) -> Attach | Say | Literal["history"]:
     match {"epoch": None, "after": 0} | _decode(data):
         case {"type": "attach", "chat": str(chat), "epoch": str() | None as epoch, "after": after}:
             if not (0 < len(chat) <= 64 and chat.isprintable()) or {"/", "\\"} & set(chat):
-                raise FrameError(
-                    "invalid", "`chat` must be 1 to 64 printable characters, and no slash"
-                )
+                raise FrameError("invalid", "`chat` must be 1 to 64 printable characters, no slash")
             if type(after) is not int or after < 0 or (after and epoch is None):
                 raise FrameError("invalid", "`after` must be a `seq`, and come with its `epoch`")
             return Attach(chat, epoch, after)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from nanocore.agent.loop import AgentLoop
     from nanocore.config import Config
+    from nanocore.workbook.mcp.servers import McpServer
 
 DEFAULT_WORKSPACE = Path("~/.nanocore/workspace")
 FAKE_NOTICE = "nanocore: a fake that follows a few rules is answering. For a model, use --config."
@@ -81,13 +82,24 @@ def open_agent(
         servers = AsyncExitStack()
         try:
             if config.mcp_servers:
-                event_loop.run(_add_mcp_tools(agent, config, servers))
+                event_loop.run(_add_mcp_tools(agent, _mcp_servers(config, config_file), servers))
             yield agent, event_loop
         finally:
             event_loop.run(servers.aclose())
 
 
-async def _add_mcp_tools(agent: "AgentLoop", config: "Config", stack: AsyncExitStack) -> None:
+def _mcp_servers(config: "Config", config_file: Path | None) -> dict[str, "McpServer"]:
+    from nanocore.workbook.mcp.servers import servers_in
+
+    try:
+        return servers_in(config)
+    except NanocoreError as mistake:
+        raise NanocoreError(f"{config_file}: {mistake}") from None
+
+
+async def _add_mcp_tools(
+    agent: "AgentLoop", servers: dict[str, "McpServer"], stack: AsyncExitStack
+) -> None:
     """The agent is still of use without a server, so a failure is told and passed over."""
     try:
         require_extra("mcp", "tools.mcpServers", "mcp")
@@ -97,12 +109,12 @@ async def _add_mcp_tools(agent: "AgentLoop", config: "Config", stack: AsyncExitS
     # Loading the SDK makes a great many lasting objects. Searching them for garbage, now and
     # again at exit, would slow every short run.
     gc.disable()
-    from nanocore.mcp_client import connect, tools_of
+    from nanocore.workbook.mcp.client import connect, tools_of
 
     gc.freeze()
     gc.enable()
 
-    connections = await stack.enter_async_context(connect(config.mcp_servers))
+    connections = await stack.enter_async_context(connect(servers))
     for tool in tools_of(connections):
         agent.tools.register(tool)
     for failed in (connection for connection in connections if connection.problem):

@@ -68,3 +68,6 @@ class TeeLogger:
                 logger.close()
             except Exception as failure:
                 report_failure(logger, failure)
+
+
+discard: Logger = TeeLogger()

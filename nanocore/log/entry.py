@@ -47,16 +47,6 @@ class Logger(Protocol):
         """Write out what is buffered and let go of any file."""
 
 
-class _Discard:
-    def log_entry(self, entry: Entry) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
-
-
-discard: Logger = _Discard()
-
 _reported: list[Logger] = []
 
 

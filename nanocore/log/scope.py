@@ -12,7 +12,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from nanocore.clock import SYSTEM_CLOCK, Clock
-from nanocore.log.entry import Entry, Logger, deliver, discard
+from nanocore.log.destinations import discard
+from nanocore.log.entry import Entry, Logger, deliver
 from nanocore.security.secrets import redact
 from nanocore.security.terminal import printable
 

@@ -91,10 +91,8 @@ def _sendable(message: Message, server: Server) -> Json:
         return to_dict(message)
     extra = dict(message.extra)
     came_in = extra.pop(REASONING_FIELD, "reasoning_content")
-    data = (extra if server.takes_extras else {}) | {
-        "role": "assistant",
-        "content": message.content,
-    }
+    data = extra if server.takes_extras else {}
+    data |= {"role": "assistant", "content": message.content}
     if message.tool_calls:
         data["tool_calls"] = [_sendable_call(call, server) for call in message.tool_calls]
     name = came_in if server.reasoning_field is None else server.reasoning_field
@@ -114,10 +112,8 @@ def _sendable_call(call: ToolCall, server: Server) -> Json:
     except ValueError:
         arguments = "{}"
     extra = call.extra if server.takes_extras else {}
-    function = pick(extra, "function", dict) | {
-        "name": call.name or "unnamed",
-        "arguments": arguments,
-    }
+    name = call.name or "unnamed"
+    function = pick(extra, "function", dict) | {"name": name, "arguments": arguments}
     return extra | {"id": _sendable_id(call.id, server), "type": "function", "function": function}
 
 

@@ -37,6 +37,12 @@ class Tool(ABC):
         return {"type": "function", "function": function}
 
 
+def taking(*required: str, **properties: Json) -> Json:
+    """The schema of a tool that takes these arguments and no others."""
+    needs = {"required": list(required)} if required else {}
+    return {"type": "object", "properties": properties, **needs, "additionalProperties": False}
+
+
 @dataclass(frozen=True)
 class ToolResult:
     call: ToolCall

@@ -1,19 +1,19 @@
 """Three tools for the files in the workspace."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from nanocore.atomic import write_whole
 from nanocore.security.paths import RESERVED, confine
 from nanocore.security.secrets import redact
-from nanocore.tools.base import Tool, ToolError
+from nanocore.tools.base import Tool, ToolError, taking
 
 PAGE_CHARS = 12_000
 MAX_FILE_BYTES = 20_000_000
 
 PATH = {"type": "string", "description": "A path relative to the workspace."}
+OFFSET = {"type": "integer", "minimum": 0, "description": "Characters to skip."}
 
 
 class _FileTool(Tool):
@@ -35,15 +35,7 @@ class _FileTool(Tool):
 class ReadFileTool(_FileTool):
     name = "read_file"
     description = "Read a text file. A long file comes in pages."
-    parameters: Mapping[str, Any] = {
-        "type": "object",
-        "properties": {
-            "path": PATH,
-            "offset": {"type": "integer", "minimum": 0, "description": "Characters to skip."},
-        },
-        "required": ["path"],
-        "additionalProperties": False,
-    }
+    parameters = taking("path", path=PATH, offset=OFFSET)
     concurrency_safe = True
 
     async def execute(self, path: str, offset: int = 0) -> str:
@@ -60,12 +52,7 @@ class ReadFileTool(_FileTool):
 class WriteFileTool(_FileTool):
     name = "write_file"
     description = "Write a text file, replacing it if it exists."
-    parameters: Mapping[str, Any] = {
-        "type": "object",
-        "properties": {"path": PATH, "content": {"type": "string"}},
-        "required": ["path", "content"],
-        "additionalProperties": False,
-    }
+    parameters = taking("path", "content", path=PATH, content={"type": "string"})
 
     async def execute(self, path: str, content: str) -> str:
         with self._at(path) as file:
@@ -77,11 +64,7 @@ class WriteFileTool(_FileTool):
 class ListDirTool(_FileTool):
     name = "list_dir"
     description = "List a folder. The names of folders end in a slash."
-    parameters: Mapping[str, Any] = {
-        "type": "object",
-        "properties": {"path": PATH},
-        "additionalProperties": False,
-    }
+    parameters = taking(path=PATH)
     concurrency_safe = True
 
     async def execute(self, path: str = ".") -> str:

@@ -6,16 +6,16 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO
 
 from nanocore import log
 from nanocore.clock import SYSTEM_CLOCK, Clock, ms_since
 from nanocore.security.secrets import redact
-from nanocore.tools.base import Tool, ToolError
+from nanocore.tools.base import Tool, ToolError, taking
 
 MAX_OUTPUT_BYTES = 1_000_000  # Code that prints more is stopped.
 SHOWN_CHARS = 10_000
@@ -30,12 +30,7 @@ Process = subprocess.Popen[bytes]
 class RunCodeTool(Tool):
     name = "run_code"
     description = "Run a Python program in the workspace, and return what it prints."
-    parameters: Mapping[str, Any] = {
-        "type": "object",
-        "properties": {"code": {"type": "string"}},
-        "required": ["code"],
-        "additionalProperties": False,
-    }
+    parameters = taking("code", code={"type": "string"})
 
     def __init__(self, workspace: Path, timeout_s: float = 30, clock: Clock = SYSTEM_CLOCK) -> None:
         self._workspace = workspace

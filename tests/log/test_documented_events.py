@@ -18,7 +18,7 @@ LEVELS = {"log": "", "log_fields": "", "info": "info", "warn": "warning", "error
 
 def log_calls():
     for path in (ROOT / "nanocore").rglob("*.py"):
-        if "workbook" not in path.relative_to(ROOT).parts:
+        if "workbook" not in path.relative_to(ROOT).parts or path.parent.name == "mcp":
             for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
                 match node:
                     case ast.Call(ast.Attribute(ast.Name("log"), name)) if name in LEVELS:

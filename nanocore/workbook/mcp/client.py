@@ -1,4 +1,4 @@
-"""Tools from MCP servers. The SDK speaks the protocol; this keeps a bad server from the turn.
+"""The client. The SDK speaks the protocol; this keeps a bad server from the turn.
 
 It is imported only if the config names a server, as the SDK is an extra and is slow to load.
 """
@@ -19,10 +19,10 @@ import mcp
 from mcp.client.streamable_http import streamable_http_client
 
 from nanocore import log
-from nanocore.config import McpServer
 from nanocore.messages import Json
 from nanocore.proxies import no_certificates, proxy_for
 from nanocore.tools.base import Tool, ToolError
+from nanocore.workbook.mcp.servers import McpServer
 
 START_TIMEOUT_S = 30.0
 PROBE_TIMEOUT_S = 2.0

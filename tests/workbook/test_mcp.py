@@ -14,13 +14,14 @@ import pytest
 import uvicorn
 from mcp.server.mcpserver import MCPServer
 
-from nanocore import mcp_client
-from nanocore.config import ConfigError, McpServer, load_config
-from nanocore.mcp_client import connect, tools_of
+from nanocore.config import ConfigError, load_config
 from nanocore.messages import ToolCall
 from nanocore.tools.registry import ToolRegistry
+from nanocore.workbook.mcp import client as mcp_client
+from nanocore.workbook.mcp.client import connect, tools_of
+from nanocore.workbook.mcp.servers import McpServer, servers_in
 
-SERVER = str(Path(__file__).with_name("mcp_server.py"))
+SERVER = str(Path(__file__).parents[1] / "mcp_server.py")
 
 
 def odd(*habit, **settings):
@@ -142,7 +143,7 @@ async def test_an_http_server_is_reached_directly_and_again_after_it_was_down(mo
 async def test_a_server_gets_its_own_key_and_no_other_and_cannot_show_it(tmp_path, monkeypatch):
     monkeypatch.setenv("MINE", "sk-for-the-server")
     entry = {"command": sys.executable, "args": [SERVER], "env": {"SHOP_KEY": "${MINE}"}}
-    async with registry(load_config(config_with(tmp_path, s=entry)).mcp_servers["s"]) as tools:
+    async with registry(servers_in(load_config(config_with(tmp_path, s=entry)))["s"]) as tools:
         seen = json.loads(await call(tools, "env"))
     assert (seen["SHOP_KEY"], "MINE" in seen) == ("[redacted]", False)
 
@@ -153,7 +154,7 @@ async def test_a_server_gets_its_own_key_and_no_other_and_cannot_show_it(tmp_pat
 )
 def test_a_mistake_in_an_entry_is_named(tmp_path, entry):
     with pytest.raises(ConfigError, match=r"tools\.mcpServers\.s"):
-        load_config(config_with(tmp_path, s=entry))
+        servers_in(load_config(config_with(tmp_path, s=entry)))
 
 
 def run_agent(tmp_path, before, **servers):
