@@ -220,9 +220,10 @@ class Grader:
             marks = {person: rows[student] for person, student in roster.matched.items()}
             notes = [*gradebook.fill(marks, self.assignment.worth, upload), *roster.notes()]
             if is_stale:
-                notes.append(
+                notes.insert(
+                    0,
                     f"{gradebook.path.name} is from {datetime.fromtimestamp(made):%d %b, %H:%M}. "
-                    "The upload would undo what has changed in the LMS since: export it again."
+                    "The upload would undo what has changed in the LMS since: export it again.",
                 )
             if not gradebook.is_canvas and not any(person.groups for person in gradebook.people):
                 participants = {s: p.id for p, s in roster.matched.items() if s not in roster.teams}

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.browser import page  # noqa: F401
-from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT
-from tests.workbook.grading.classroom import ONE, zipped
+from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT, write_workbook
+from tests.workbook.grading.classroom import ONE, Classroom, zipped
 
 
 def test_the_sheet_opens_in_a_spreadsheet_and_no_name_becomes_a_formula(room):
@@ -85,6 +85,17 @@ async def test_the_class_page_sorts_filters_and_fits_a_phone(room, page):  # noq
     for name in ("index.html", f"feedback/{long[:50].lower()}.html"):
         await page.goto((room.out / name).as_uri())
         assert await page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+async def test_a_whole_course_s_marks_fit_on_paper(tmp_path, page):  # noqa: F811
+    room = Classroom(
+        tmp_path, write_workbook(tmp_path / "b", *(f"{n}_e{n}" for n in range(10, 46)))
+    )
+    room.grade({"ada/e10.py": RIGHT}, points={"total": 100})
+    await page.set_viewport_size({"width": 960, "height": 700})  # Letter, on its side.
+    await page.emulate_media(media="print")
+    await page.goto((room.out / "index.html").as_uri())
+    assert await page.evaluate("document.documentElement.scrollWidth") == 960
 
 
 async def test_the_pages_link_up_and_show_students_text_as_text(room, page):  # noqa: F811
