@@ -9,8 +9,6 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from filelock import lock_descriptor, unlock_descriptor
-
 from nanocore import log
 from nanocore.clock import SYSTEM_CLOCK, Clock
 from nanocore.jsonl import append_lines, dump_line
@@ -63,6 +61,8 @@ class SessionManager:
         if not self._shared:
             yield
             return
+        from filelock import lock_descriptor, unlock_descriptor  # Slow, and the lab needs none.
+
         with (self._locks_folder / f"{self._file_stem(key)}.lock").open("ab", buffering=0) as file:
             if not lock_descriptor(file.fileno(), blocking=False):
                 log.info("nanocore.session.busy", f"Waiting for another process to leave {key}")

@@ -4,11 +4,11 @@ from random import Random
 
 from nanocore.workbook.course.track.judging import holds
 
-# `endless_calls` is left out, as `after_limit` asks that and more.
+# `endless_calls` and `overflow` are left out, as `after_limit` and `summary_stands` ask more.
 STAGES = (
     "answers history separate_sessions any_key",
     "tool_round parallel_calls failed_tool unknown_tool errors_are_results after_limit",
-    "overflow summary_stands summaries_add_up nothing_fits stable_prefix",
+    "summary_stands summaries_add_up nothing_fits stable_prefix",
     "cut_stream cut_arguments rate_limit hopeless_request retry_runs_no_tool tries_again gives_up"
     " key_stays_secret",
     "two_at_once takes_turns",
