@@ -75,7 +75,7 @@ def test_a_mistake_in_the_answer_has_its_line(source, message):
         ('{"steps": [' + ",\n".join(['{"crash": true}'] * 7) + "]}", "line 7: .*more than 6 steps"),
         ('{"steps": [], "tools": [{"name": "a",\n"parameters": {}}]}', "line 2: .*leave this out"),
         ('{"steps": [],\n"files": {"../a": ""}}', "line 2: .*outside the workspace"),
-        ("[" * 9000, "nested too deeply"),
+        ("[" * 9000, "nested too deeply|not valid JSON"),  # How deep is too deep varies by Python.
     ],
     ids=range(8),
 )
