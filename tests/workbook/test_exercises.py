@@ -51,3 +51,8 @@ def test_the_syllabus_is_fresh():
     page = "\n".join(syllabus(Workbook.find(ROOT))) + "\n"
     stored = (ROOT / "docs" / "syllabus.md").read_text(encoding="utf-8")
     assert stored == page, "Run: nanocore syllabus > docs/syllabus.md"
+
+
+def test_exercise_20_says_in_its_readme_that_stop_needs_the_bus():
+    readme = ROOT / "exercises" / "20_persistence_tests" / "README.md"
+    assert 'path="bus"' in readme.read_text(encoding="utf-8")
