@@ -89,12 +89,17 @@ def load_config(path: Path | None) -> Config:
     try:
         return _resolve(_File.model_validate(_read_json(path.expanduser())))
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"])) or "the top level"
-        reason = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
-        raise ConfigError(f"{path}: {place}: {reason}") from None
+        raise ConfigError(f"{path}: {first_fault(error)}") from None
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
+
+
+def first_fault(error: ValidationError, *within: str) -> str:
+    """Where in the file it is, and what is wrong. The value is left out, as it may be a key."""
+    fault = error.errors()[0]
+    place = ".".join(map(str, (*within, *fault["loc"]))) or "the top level"
+    reason = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
+    return f"{place}: {reason}"
 
 
 # The parts of the file that nanocore reads

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nanocore.cli.console import show
 from nanocore.errors import NanocoreError, require_extra
 from nanocore.security.terminal import printable
 
@@ -60,7 +61,7 @@ def audit(
         if as_json:
             print(json.dumps(report.as_json(), indent=2))
         else:
-            _show(report)
+            _print_report(report)
         _save(report, html, records)
     except (NanocoreError, OSError) as error:  # A script must not take this for a broken rule.
         print(f"nanocore: {printable(str(error))}", file=sys.stderr)
@@ -108,19 +109,17 @@ def _run(
     return Report(program, seed, findings)
 
 
-def _show(report: "Report") -> None:
-    from rich.console import Console
+def _print_report(report: "Report") -> None:
     from rich.text import Text
 
     from nanocore.workbook.audit.program.report import drawn
 
-    console = Console(width=None if sys.stdout.isatty() else 160)
     for finding in report.broken:
-        console.print(Text(f"\n{finding.rule.id} is broken\n", "bold red"), drawn(finding))
+        show(Text(f"\n{finding.rule.id} is broken\n", "bold red"), drawn(finding))
         for label, text in report.account(finding):
             # The terminal wraps these, so that a command can be copied whole.
-            console.print(Text.assemble((f"{label}: ", "bold"), printable(text)), soft_wrap=True)
-    console.print("", report.overview())
+            show(Text.assemble((f"{label}: ", "bold"), printable(text)), soft_wrap=True)
+    show("", report.overview())
 
 
 def _save(report: "Report", html: Path | None, records: Path | None) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nanocore.atomic import write_whole
+from nanocore.cli.console import show
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 
@@ -62,9 +63,9 @@ def trace(
     if as_json and isinstance(seen, lab.Evidence):
         print(json.dumps(to_recording(seen), indent=2))
     elif not html and not scenario:
-        _show(lab.draw.overview(seen))
+        show(lab.draw.overview(seen))
         if seen.record.time == "real":  # What the model was really sent is the point of these.
-            _show(lab.draw.requests(seen))
+            show(lab.draw.requests(seen))
 
 
 def _read_or_run(source: Path) -> "Record | Evidence":
@@ -106,10 +107,3 @@ def _write_replay(record: "Record", target: Path) -> None:
 
 def _tell(line: str) -> None:
     print(printable(line), file=sys.stderr)
-
-
-def _show(view: object) -> None:
-    from rich.console import Console
-
-    # Rich would squeeze a file or a pipe into 80 columns.
-    Console(width=None if sys.stdout.isatty() else 160).print(view)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from nanocore.cli.console import show
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 
@@ -42,20 +43,20 @@ def incident(
         return _write_class(folder, roster, seed, level)
     case = Incident(folder) if any(actions) else Incident.make(folder, seed, level)
     if turn is not None:
-        _show(case.turn(turn))
+        show(case.turn(turn))
     elif run:
         record = case.run()
         whose = "On a sound runtime" if case.is_graded else "On this case's runtime"
-        _show(draw.stack(draw.timeline(record, title=whose), draw.requests(record)))
+        show(draw.stack(draw.timeline(record, title=whose), draw.requests(record)))
     elif check:
-        _show(verdict := case.check())
+        show(verdict := case.check())
         if verdict.is_right:
             print("To see the code behind it, use --explain.")
         raise typer.Exit(not verdict.is_right)
     elif hint or explain:
-        _show(case.hint() if hint else case.explain())
+        show(case.hint() if hint else case.explain())
     else:
-        _show(case.messages())
+        show(case.messages())
         print(printable(f"Read {folder / 'README.md'}, and open {folder / 'evidence.html'}."))
     return None
 
@@ -74,10 +75,3 @@ def _write_class(folder: Path, roster: Path, seed: int | None, level: int | None
         printable(f"Wrote {len(new)} cases{kept}. Give each student theirs, from {folder / CASES}.")
     )
     print(printable(f"Keep {folder / KEY} secret, and name it to `nanocore grade` as --incident."))
-
-
-def _show(view: object) -> None:
-    from rich.console import Console
-
-    # Rich would squeeze a file or a pipe into 80 columns.
-    Console(width=None if sys.stdout.isatty() else 160).print(view)

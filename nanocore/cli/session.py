@@ -1,12 +1,12 @@
 """`nanocore session`: look at what turns have left on disk."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from nanocore.cli.console import show
 from nanocore.security.terminal import printable
 
 PAGE = 200  # Records. Laying out a table takes about a millisecond for each row.
@@ -25,8 +25,6 @@ def session(
     first_line: FromOption = None,
 ) -> None:
     """Show a session file, and name any damage or broken pairing. Exits 1 if there is some."""
-    from rich.console import Console
-
     from nanocore.session.records import DamagedLine, SessionError, read_records
     from nanocore.workbook.record.views.conversation import find_problems, session_file
 
@@ -39,8 +37,7 @@ def session(
         raise SessionError(f"{file} ends at line {records[-1].line}.")
     start = sum(r.line < first_line for r in records) if first_line else max(len(records) - PAGE, 0)
     page, table = slice(start, start + PAGE), session_file(records, file.name)
-    # Rich would squeeze a file or a pipe into 80 columns.
-    Console(width=None if sys.stdout.isatty() else 160).print(replace(table, rows=table.rows[page]))
+    show(replace(table, rows=table.rows[page]))
     if len(drawn := records[page]) < len(records):
         print(f"These are lines {drawn[0].line} to {drawn[-1].line}. For others, use --from LINE.")
     problems = find_problems(records)

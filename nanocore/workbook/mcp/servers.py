@@ -4,7 +4,7 @@ import re
 
 from pydantic import Field, ValidationError
 
-from nanocore.config import Config, ConfigError, Section, expand
+from nanocore.config import Config, ConfigError, Section, expand, first_fault
 from nanocore.security.secrets import keep_secret
 
 
@@ -32,9 +32,7 @@ def _read(entry: object, place: str) -> McpServer:
     try:
         server = McpServer.model_validate(entry)
     except ValidationError as error:
-        fault = error.errors()[0]
-        reason = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
-        raise ConfigError(f"{'.'.join(map(str, (place, *fault['loc'])))}: {reason}") from None
+        raise ConfigError(first_fault(error, place)) from None
     server.command, server.url = expand(server.command, place), expand(server.url, place)
     server.args = [expand(word, place) if "${" in word else word for word in server.args]
     server.cwd = expand(server.cwd or "", place) or None

@@ -57,6 +57,10 @@ class Record:
         """The moments of one kind."""
         return [moment for moment in self.moments if isinstance(moment, kind)]
 
+    def number_of(self, moment: Moment) -> int:
+        """From 1, as a timeline counts. Two moments can be equal, so this goes by identity."""
+        return next(number for number, other in enumerate(self.moments, 1) if other is moment)
+
 
 class Recorded(Protocol):
     """What a view takes: a record, or something that has one, such as the lab's evidence."""

@@ -35,8 +35,7 @@ class Case:
         try:
             self._judge(Seen(run.record, self.model))
         except Broken as fault:
-            number = next(n for n, m in enumerate(run.record.moments, 1) if m is fault.moment)
-            return Verdict("broken", fault.reason, number)
+            return Verdict("broken", fault.reason, run.record.number_of(fault.moment))
         except NotApplicable as reason:
             return Verdict("not_applicable", str(reason))
         return Verdict("holds")

@@ -41,12 +41,12 @@ def _judge(rule: Rule, rng: Random, streaming: bool) -> None:
     verdict = case.judge(record)
     if driver.slip:
         if record.of(Request):
-            drawing(_Picture(record, _number(record, record.of(Sent)[-1])))
+            drawing(_Picture(record, record.number_of(record.of(Sent)[-1])))
         raise driver.slip
     current().is_located = False  # A broken rule is the whole agent's doing, and no one line's.
     if driver.ran_away:
         reason = f"One message has cost {MAX_REQUESTS} requests, and the agent is still asking."
-        verdict = Verdict("broken", reason, _number(record, record.of(Request)[-1]))
+        verdict = Verdict("broken", reason, record.number_of(record.of(Request)[-1]))
     if verdict.verdict != "holds":
         verdict = _refused_request(record) or verdict
     drawing(_Picture(record, verdict.moment))
@@ -67,7 +67,7 @@ def _refused_request(record: Record) -> Verdict | None:
     for failure in record.of(Failure):
         if failure.number in unread:
             reason = f"The provider could not read your request: {failure.error}"
-            return Verdict("broken", reason, _number(record, failure))
+            return Verdict("broken", reason, record.number_of(failure))
     return None
 
 
@@ -75,10 +75,6 @@ def _refuse_nanocore(answer: AnswerFile) -> None:
     for number, line in enumerate(linecache.getlines(answer.filename), start=1):
         if line.split()[:1] in (["from"], ["import"]) and "nanocore" in line.split()[1]:
             raise CheckFailed("This agent is your own, so it imports nothing of nanocore.", number)
-
-
-def _number(record: Record, moment: object) -> int:
-    return next(number for number, other in enumerate(record.moments, 1) if other is moment)
 
 
 @dataclass(frozen=True)
