@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from nanocore import Reply, ToolCall
+from nanocore.record import Record, ToolEnd, ToolStart
 from nanocore.workbook.lab import Evidence, Scenario, ScriptedTool, Send, ToolRun
-from nanocore.workbook.record import Record, ToolEnd, ToolStart
 
 Run = Callable[[Scenario], Evidence]
 

@@ -1,8 +1,8 @@
 import shop
 
+from nanocore.record import ToolStart
 from nanocore.workbook.course.kit import Suite, cases, drawing, expect, points, situation
 from nanocore.workbook.lab import draw
-from nanocore.workbook.record import ToolStart
 
 
 def suite_of(answer):

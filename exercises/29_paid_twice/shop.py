@@ -3,8 +3,8 @@
 from itertools import count
 
 from nanocore import AgentHook, Reply, ToolCall
+from nanocore.record import Request
 from nanocore.workbook import lab
-from nanocore.workbook.record import Request
 
 MAX_REQUESTS = 6
 

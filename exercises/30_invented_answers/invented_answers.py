@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from nanocore import LLMRequest, Reply
+from nanocore.record import Received, Record, Sent, ToolEnd
 from nanocore.workbook import lab
-from nanocore.workbook.record import Received, Record, Sent, ToolEnd
 
 FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 

@@ -23,7 +23,6 @@ from nanocore.agent.in_flight import TurnsInFlight, take_injection
 from nanocore.agent.progress_hook import ProgressHook
 from nanocore.agent.run import AgentRunSpec
 from nanocore.agent.runner import AgentRunner
-from nanocore.agent.settings import Settings
 from nanocore.agent.turn import (
     TRANSITIONS,
     OnProgress,
@@ -48,6 +47,7 @@ from nanocore.session.records import SessionError
 from nanocore.session.recovery import recover, store_unanswered
 from nanocore.session.session import Session
 from nanocore.session.window import HistoryWindow, whole_history
+from nanocore.settings import Settings
 from nanocore.tools.base import Tool
 from nanocore.tools.files import file_tools
 from nanocore.tools.registry import ToolRegistry

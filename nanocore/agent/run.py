@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from nanocore.agent.hook import AgentHook, HookContext, Hooks
-from nanocore.agent.settings import Settings
 from nanocore.messages import AssistantMessage, Message, UserMessage, append_user
 from nanocore.providers.base import Usage
+from nanocore.settings import Settings
 from nanocore.tools.registry import ToolRegistry
 
 StopReason = Literal["completed", "max_iterations", "empty_final_response", "error"]

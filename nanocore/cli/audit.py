@@ -11,8 +11,8 @@ from nanocore.errors import NanocoreError, require_extra
 from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
-    from nanocore.workbook.audit.program.report import Report
-    from nanocore.workbook.audit.rules import Rule
+    from nanocore.audit.program.report import Report
+    from nanocore.audit.rules import Rule
 
 app = typer.Typer()
 
@@ -70,7 +70,7 @@ def audit(
 
 
 def _chosen(only: list[str] | None) -> "list[Rule]":
-    from nanocore.workbook.audit.rules import RULES
+    from nanocore.audit.rules import RULES
 
     names = {name.strip().lower() for name in ",".join(only or RULES).split(",")}
     if unknown := (names - {""} or {""}) - RULES.keys():
@@ -84,11 +84,11 @@ def _run(
     import os
     import random
 
+    from nanocore.audit.program import auditing
+    from nanocore.audit.program.command import Command
+    from nanocore.audit.program.driver import Program
+    from nanocore.audit.program.report import Report
     from nanocore.cli.stopping import until_stopped
-    from nanocore.workbook.audit.program import auditing
-    from nanocore.workbook.audit.program.command import Command
-    from nanocore.workbook.audit.program.driver import Program
-    from nanocore.workbook.audit.program.report import Report
 
     program, done = Program(Command(words), timeout), list[str]()
     program.command.check()
@@ -112,7 +112,7 @@ def _run(
 def _print_report(report: "Report") -> None:
     from rich.text import Text
 
-    from nanocore.workbook.audit.program.report import drawn
+    from nanocore.audit.program.report import drawn
 
     for finding in report.broken:
         show(Text(f"\n{finding.rule.id} is broken\n", "bold red"), drawn(finding))
@@ -124,7 +124,7 @@ def _print_report(report: "Report") -> None:
 
 def _save(report: "Report", html: Path | None, records: Path | None) -> None:
     from nanocore.atomic import write_whole
-    from nanocore.workbook.record.file import save
+    from nanocore.record.file import save
 
     if html:
         write_whole(html, report.page())

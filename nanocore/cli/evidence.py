@@ -13,8 +13,8 @@ from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
+    from nanocore.record import Record
     from nanocore.workbook.lab import Evidence
-    from nanocore.workbook.record import Record
 
 app = typer.Typer()
 
@@ -38,9 +38,9 @@ def trace(
     scenario: ScenarioOption = None,
 ) -> None:
     """Run a scenario or read a record, and show the evidence."""
+    from nanocore.record.file import save
     from nanocore.workbook import lab
     from nanocore.workbook.lab.to_recording import to_recording
-    from nanocore.workbook.record.file import save
 
     targets = [path.resolve() for path in (source, html, record, scenario) if path]
     if len(set(targets)) < len(targets):
@@ -69,10 +69,10 @@ def trace(
 
 
 def _read_or_run(source: Path) -> "Record | Evidence":
+    from nanocore.record import Request
+    from nanocore.record.file import first_line, load
     from nanocore.workbook import lab
     from nanocore.workbook.lab.scenario_file import find_scenario, load_scenario
-    from nanocore.workbook.record import Request
-    from nanocore.workbook.record.file import first_line, load
 
     path = find_scenario(source)
     match first_line(path):
@@ -92,10 +92,10 @@ def _read_or_run(source: Path) -> "Record | Evidence":
 
 
 def _write_replay(record: "Record", target: Path) -> None:
+    from nanocore.audit.staging.scenario_file import parse_scenario
     from nanocore.workbook import lab
     from nanocore.workbook.lab.replay.difference import first_difference
     from nanocore.workbook.lab.replay.scenario import to_scenario
-    from nanocore.workbook.lab.scenario_file import parse_scenario
 
     data = to_scenario(record)
     difference = first_difference(record, lab.run(parse_scenario(data)).record)

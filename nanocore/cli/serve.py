@@ -35,13 +35,18 @@ def serve(
     import asyncio
     import time
 
+    from nanocore.audit.served.fake import fake_app
+    from nanocore.audit.served.server import keeping_keys_secret, listening
+    from nanocore.audit.served.upstream import UpstreamApp
     from nanocore.cli.stopping import until_stopped
-    from nanocore.workbook.audit.served.fake import fake_app
-    from nanocore.workbook.audit.served.server import keeping_keys_secret, listening
-    from nanocore.workbook.audit.served.upstream import UpstreamApp
-    from nanocore.workbook.record import Recorder
-    from nanocore.workbook.record.file import record_to
+    from nanocore.record import Recorder
+    from nanocore.record.file import record_to
+    from nanocore.workbook.lab.scenario_file import find_scenario
 
+    try:
+        scenario = scenario and find_scenario(scenario)
+    except NanocoreError as mistake:
+        raise NanocoreError(f"{scenario}: {mistake}") from None
     recorder = record_to(record) if record else Recorder(time.perf_counter, sink=lambda _: None)
     model = fake_app(scenario, recorder) if upstream is None else UpstreamApp(upstream, recorder)
 

@@ -25,8 +25,8 @@ def session(
     first_line: FromOption = None,
 ) -> None:
     """Show a session file, and name any damage or broken pairing. Exits 1 if there is some."""
+    from nanocore.record.views.conversation import find_problems, session_file
     from nanocore.session.records import DamagedLine, SessionError, read_records
-    from nanocore.workbook.record.views.conversation import find_problems, session_file
 
     records = read_records(file.read_bytes(), file)
     damaged = [record for record in records if isinstance(record, DamagedLine)]

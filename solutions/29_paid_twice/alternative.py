@@ -1,8 +1,8 @@
 import pytest
 
 from nanocore import Reply, ToolCall
+from nanocore.record import ToolEnd, ToolStart
 from nanocore.workbook import lab
-from nanocore.workbook.record import ToolEnd, ToolStart
 
 BROKE = Reply(error="no", status=401)
 

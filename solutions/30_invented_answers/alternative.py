@@ -1,7 +1,7 @@
 import re
 
+from nanocore.record import Received, Sent, ToolEnd
 from nanocore.workbook import lab
-from nanocore.workbook.record import Received, Sent, ToolEnd
 
 
 def numbers(text):

@@ -15,7 +15,7 @@ from nanocore.messages import ToolCall, from_dict
 from nanocore.pairing import find_faults
 from nanocore.workbook import lab
 from nanocore.workbook.lab import Crash, Fail, Hold, Release, Reply, Scenario, ScriptedTool, Send
-from nanocore.workbook.lab.scenario import STATES
+from nanocore.workbook.lab.experiment import STATES
 from tests.agent.parts import Fixed, events
 
 KEYS = ["lab:a", "lab:b"]

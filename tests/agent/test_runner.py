@@ -14,10 +14,10 @@ from nanocore.agent.runner import (
     OUT_OF_ITERATIONS,
     AgentRunner,
 )
-from nanocore.agent.settings import Settings
 from nanocore.messages import AssistantMessage, UserMessage
 from nanocore.providers.base import Usage
 from nanocore.providers.fake import FakeProvider, Reply
+from nanocore.settings import Settings
 from nanocore.tools.registry import ToolRegistry
 from tests.agent.parts import Fixed, asks_for, call, called, result_of
 

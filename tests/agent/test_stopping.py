@@ -8,10 +8,10 @@ from nanocore.agent.hook import AgentHook
 from nanocore.agent.in_flight import GIVEN_BACK
 from nanocore.agent.loop import AgentLoop
 from nanocore.agent.run import UNFINISHED
-from nanocore.agent.settings import Settings
 from nanocore.bus.events import InboundMessage
 from nanocore.providers.fake import FakeProvider
 from nanocore.session.checkpoint import INTERRUPTED_REPLY
+from nanocore.settings import Settings
 from nanocore.workbook import lab
 from nanocore.workbook.lab import Crash, Do, Hold, Reply, Scenario, Send
 from tests.agent.parts import stored

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from nanocore.record.file import load, save
 from nanocore.workbook import lab
-from nanocore.workbook.record.file import load, save
 from tests.bench.measuring import Row, alternately
 
 

@@ -28,11 +28,11 @@ ids = (f"call_{number}" for number in count())
 
 def build_nanocore(workspace: Path) -> Built:
     from nanocore.agent.loop import AgentLoop
-    from nanocore.agent.settings import Settings
     from nanocore.log import JsonlLogger
     from nanocore.messages import ToolCall
     from nanocore.providers.base import LLMResponse, Usage
     from nanocore.session.window import RecentMessages
+    from nanocore.settings import Settings
     from nanocore.tools.base import Tool
 
     class Instant:

@@ -6,13 +6,13 @@ import shutil
 from playwright.async_api import expect
 
 from nanocore import AgentHook, AgentLoop, FakeProvider
-from nanocore.agent.settings import Settings
 from nanocore.channels.chat import Limits
 from nanocore.channels.frames import MAX_FRAME_BYTES
 from nanocore.channels.hub import Hub
 from nanocore.messages import ToolCall
 from nanocore.providers.fake import Reply
 from nanocore.session.manager import SessionManager
+from nanocore.settings import Settings
 from tests.browser import page  # noqa: F401
 from tests.channels.parts import CALL, PATIENCE_S, TOKEN, Held, echo, gateway, make_agent
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from nanocore.workbook.record.file import load
+from nanocore.record.file import load
 
-FLAWED = Path(__file__).parents[1] / "workbook/audit/agents/flawed.py"
+FLAWED = Path(__file__).parents[1] / "audit/agents/flawed.py"
 NANOCORE = [sys.executable, "-m", "nanocore"]
 
 

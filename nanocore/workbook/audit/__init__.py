@@ -1,1 +1,1 @@
-"""Any agent in the lab: rules to judge it by, and a served model and tools to run it on."""
+"""The paths of `nanocore.audit` in version 1.1."""

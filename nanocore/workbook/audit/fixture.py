@@ -1,29 +1,4 @@
-"""The pytest plugin. Every run of pytest loads it, so it imports nothing until it is used."""
+# An editable install of 1.1 has pytest load this path, until it is installed again.
+from nanocore.audit.fixture import serve_model
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from typing import TYPE_CHECKING
-
-import pytest
-
-if TYPE_CHECKING:
-    from nanocore.workbook.audit.served.fake import Served, Source
-
-
-@pytest.fixture
-def serve_model(monkeypatch: pytest.MonkeyPatch) -> Iterator[Callable[..., "Served"]]:
-    """Call it with replies, a function, a scenario or its path. SDKs then find it by themselves."""
-    from nanocore.errors import require_extra
-
-    require_extra("serve", "serve_model", "starlette", "uvicorn")
-    from nanocore.workbook.audit.environment import pointing_at
-    from nanocore.workbook.audit.served.fake import serving
-
-    def start(source: "Source" = None) -> "Served":
-        served = servers.enter_context(serving(source))
-        for name, value in pointing_at(served.url, "sk-made-up-by-nanocore").items():
-            monkeypatch.setenv(name, value)
-        return served
-
-    with ExitStack() as servers:
-        yield start
+__all__ = ["serve_model"]

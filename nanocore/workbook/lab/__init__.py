@@ -3,14 +3,7 @@
 For example: `lab.run(lab.Scenario(model=["Hi."], steps=[lab.Send("Hello.")]))`.
 """
 
-from nanocore.providers.fake import Reply
-from nanocore.workbook.browser import needs
-from nanocore.workbook.lab import draw
-from nanocore.workbook.lab.cache import PrefixCache
-from nanocore.workbook.lab.evidence import Evidence, Turn
-from nanocore.workbook.lab.experiment import Experiment, run, start
-from nanocore.workbook.lab.predictions import Predictions
-from nanocore.workbook.lab.scenario import (
+from nanocore.audit.staging.scenario import (
     Crash,
     Do,
     Fail,
@@ -24,7 +17,14 @@ from nanocore.workbook.lab.scenario import (
     SwitchModel,
     ToolRun,
 )
-from nanocore.workbook.lab.simulation import simulate
+from nanocore.audit.staging.simulation import simulate
+from nanocore.providers.fake import Reply
+from nanocore.workbook.browser import needs
+from nanocore.workbook.lab import draw
+from nanocore.workbook.lab.cache import PrefixCache
+from nanocore.workbook.lab.evidence import Evidence, Turn
+from nanocore.workbook.lab.experiment import Experiment, run, start
+from nanocore.workbook.lab.predictions import Predictions
 
 __all__ = [
     "Crash",

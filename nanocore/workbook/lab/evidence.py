@@ -10,11 +10,11 @@ from nanocore.bus.events import OutboundMessage, Progress
 from nanocore.bus.runtime_events import RuntimeEvent
 from nanocore.log import Entry
 from nanocore.providers.base import LLMRequest, LLMResponse, ProviderError
+from nanocore.record import Crashed, Disk, Moment, Outcome, Record
+from nanocore.record.views.marks import Mark, marks
+from nanocore.record.views.report import overview
 from nanocore.security.terminal import printable
 from nanocore.workbook.lab.calls import Call
-from nanocore.workbook.record import Crashed, Disk, Moment, Outcome, Record
-from nanocore.workbook.record.views.marks import Mark, marks
-from nanocore.workbook.record.views.report import overview
 
 
 @dataclass(repr=False)

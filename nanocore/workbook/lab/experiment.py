@@ -2,24 +2,28 @@
 
 import builtins
 import json
+import re
 import shutil
 import sys
 import tempfile
 import weakref
+from collections.abc import Collection
 from pathlib import Path
 from typing import Self, Unpack
 
 from nanocore.agent.loop import AgentLoop
-from nanocore.agent.turn import TurnContext
+from nanocore.agent.turn import TurnContext, TurnState
 from nanocore.agent.turn_scope import current_turn
+from nanocore.audit.staging import scenario as steps
+from nanocore.audit.staging.scenario import Scenario, ScenarioError, Step
+from nanocore.audit.staging.steps import perform
 from nanocore.messages import Message
+from nanocore.record import Files, Note
 from nanocore.security.paths import confine
-from nanocore.workbook.lab import scenario as steps
-from nanocore.workbook.lab.driver import perform
 from nanocore.workbook.lab.evidence import Evidence, describe_error
 from nanocore.workbook.lab.inside.runtime import Parts, RuntimeDriver
-from nanocore.workbook.lab.scenario import Scenario, ScenarioError, Step, check_point
-from nanocore.workbook.record import Files, Note
+
+STATES = [state.name for state in TurnState if state is not TurnState.DONE]
 
 
 def run(scenario: Scenario, *, strict: bool = False, **parts: Unpack[Parts]) -> Evidence:
@@ -168,6 +172,20 @@ class Experiment:
         if self._is_scripted and not callable(script) and len(script) != asked:
             ends.append(f"model: the script has {len(script)} replies for {asked} requests")
         return ends
+
+
+def check_point(point: str, tool_names: Collection[str], place: str) -> None:
+    match point.partition(":"):
+        case ("state", _, name) if name in STATES:
+            return
+        case ("tool", _, name) if name in tool_names:
+            return
+        case ("topic", _, name) if name:  # The model function names these. See WatchedModel.
+            return
+        case ("model" | "tool", _, number) if re.fullmatch("[1-9][0-9]*", number):
+            return
+    known = [*(f"state:{name}" for name in STATES), *(f"tool:{name}" for name in tool_names)]
+    raise ScenarioError(f"{place}: {point!r} is no point. Use {', '.join(known)} or model:N.")
 
 
 def _tidy_up(driver: RuntimeDriver, temporary: Path | None) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
+from nanocore import record as kinds
+from nanocore.audit.staging import scenario as steps
+from nanocore.audit.staging.scenario import Scenario, Step
 from nanocore.jsonl import dump_line
 from nanocore.messages import Json, from_dict
-from nanocore.workbook import record as kinds
-from nanocore.workbook.lab import scenario as steps
-from nanocore.workbook.lab.scenario import Scenario, Step
-from nanocore.workbook.record import Disk, Moment, Record
+from nanocore.record import Disk, Moment, Record
 
 
 def from_recording(scenario: Scenario, observed: Json) -> Record:

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from nanocore.audit.staging.scenario import Scenario, ScenarioError
+from nanocore.audit.staging.scenario_file import parse_scenario
 from nanocore.messages import Json
+from nanocore.record import Record
 from nanocore.workbook.lab.evidence import Evidence
 from nanocore.workbook.lab.from_recording import from_recording
-from nanocore.workbook.lab.scenario import Scenario, ScenarioError
-from nanocore.workbook.lab.scenario_file import RECORDINGS, parse_scenario
+from nanocore.workbook.lab.scenario_file import RECORDINGS
 from nanocore.workbook.lab.to_recording import to_recording
-from nanocore.workbook.record import Record
 
 LIFECYCLE = ("before_run", "before_iteration", "before_execute_tools", "after_")
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nanocore.errors import NanocoreError
+from nanocore.record.views.view import MONOSPACE, TINTS, View, escape
 from nanocore.security.terminal import printable
-from nanocore.workbook.record.views.view import MONOSPACE, TINTS, View, escape
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

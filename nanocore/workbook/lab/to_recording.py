@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import count
 
+from nanocore import record as kinds
 from nanocore.bus import events as bus
 from nanocore.bus.runtime_events import RuntimeEvent
 from nanocore.messages import Json, to_dict
-from nanocore.workbook import record as kinds
+from nanocore.record import Disk, Record
 from nanocore.workbook.lab.evidence import Evidence, Outside, Turn
-from nanocore.workbook.record import Disk, Record
 
 
 def to_recording(evidence: Evidence) -> Json:

@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-from nanocore.workbook.audit.program import auditing
-from nanocore.workbook.audit.program.command import Command
-from nanocore.workbook.audit.program.driver import Program
-from nanocore.workbook.audit.rules import RULES
+from nanocore.audit.program import auditing
+from nanocore.audit.program.command import Command
+from nanocore.audit.program.driver import Program
+from nanocore.audit.rules import RULES
+from nanocore.record import Crashed, Sent
 from nanocore.workbook.course.track.driver import OwnAgentDriver
-from nanocore.workbook.record import Crashed, Sent
 
 FINISHED = Path(__file__).parents[3] / "solutions" / "36_crashes" / "my_agent.py"
 

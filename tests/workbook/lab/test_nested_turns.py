@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from nanocore import Tool, ToolCall
+from nanocore.record import Request, Sent, ToolEnd
 from nanocore.workbook import lab
-from nanocore.workbook.record import Request, Sent, ToolEnd
 
 
 class Delegate(Tool):

@@ -7,17 +7,17 @@ import httpx
 import pytest
 
 from nanocore import ToolCall
-from nanocore.agent.settings import Settings
+from nanocore import record as kinds
+from nanocore.audit.staging.scenario_file import parse_scenario
 from nanocore.log import discard
 from nanocore.providers.openai_compatible import OpenAICompatibleProvider
+from nanocore.record.file import load
+from nanocore.settings import Settings
 from nanocore.workbook import lab
-from nanocore.workbook import record as kinds
 from nanocore.workbook.lab import nanobot
 from nanocore.workbook.lab.inside.real import RecordedLoop
 from nanocore.workbook.lab.replay.difference import first_difference
 from nanocore.workbook.lab.replay.scenario import to_scenario
-from nanocore.workbook.lab.scenario_file import parse_scenario
-from nanocore.workbook.record.file import load
 from tests.providers.wire_server import BASE, KEY, chunk, events, stream
 
 ON_THE_WIRE = (kinds.Request, kinds.Response, kinds.Failure)

@@ -1,1 +1,0 @@
-"""The model and the tools, over HTTP on loopback. This needs the extra `serve`."""

@@ -152,7 +152,7 @@ class Examiner:
             (check, [(item, item.obj) for item in items if item.originalname == check.name])
             for check in self.job.checks
         ]
-        if lab := sys.modules.get("nanocore.workbook.lab.simulation"):
+        if lab := sys.modules.get("nanocore.audit.staging.simulation"):
             lab.leftover_watchers.append(lambda tasks: current().note_leftovers(tasks))
         gc.freeze()  # All so far is here to stay, so no collection need look at it.
         gc.enable()  # `nanocore check` starts without it, and an answer may rely on it.

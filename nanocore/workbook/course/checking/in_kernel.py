@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 from unittest.mock import patch
 
+from nanocore.audit.staging import simulation
 from nanocore.workbook import browser
 from nanocore.workbook.course.checking.child import NoKeyboard, Printed
 from nanocore.workbook.course.checking.examiner import Examiner
@@ -22,7 +23,6 @@ from nanocore.workbook.course.checking.tally import tally
 from nanocore.workbook.course.judging import suite
 from nanocore.workbook.course.judging.attempt import Attempt, explain
 from nanocore.workbook.course.judging.watchdog import TICK, Hung, Watchdog, still_running
-from nanocore.workbook.lab import simulation
 
 SLOWER = 4  # How much more time a browser is given than a process.
 

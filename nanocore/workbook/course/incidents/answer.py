@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from nanocore.audit.staging.scenario_file import parse_scenario
 from nanocore.errors import NanocoreError
+from nanocore.record import Record
 from nanocore.workbook import lab
 from nanocore.workbook.course.incidents.case import Truth, play
 from nanocore.workbook.course.incidents.rules import RULES, breaches
-from nanocore.workbook.lab.scenario_file import parse_scenario
-from nanocore.workbook.record import Record
 
 ANSWER, SCENARIO = "answer.toml", "scenario.json"
 NONE = "none"

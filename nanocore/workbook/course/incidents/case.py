@@ -11,19 +11,19 @@ from random import Random
 
 from nanocore.agent.compaction import INSTRUCTION
 from nanocore.agent.turn_scope import current_turn
+from nanocore.audit.staging.scenario import Step
+from nanocore.audit.staging.scenario_file import parse_scenario
 from nanocore.log import Entry
 from nanocore.messages import AssistantMessage, Json, Message
 from nanocore.providers.base import LLMProvider, LLMRequest, LLMResponse, OnDelta, ProviderError
 from nanocore.providers.fake import FakeProvider, Reply
+from nanocore.record import Files, Note, Received, Record
 from nanocore.workbook import lab
 from nanocore.workbook.course.incidents import episodes
 from nanocore.workbook.course.incidents.faults import COMPLAINTS, FAULTS, LEVELS
 from nanocore.workbook.course.incidents.parts import swapped_in
 from nanocore.workbook.course.incidents.rules import breaches
 from nanocore.workbook.course.incidents.world import RECALLED, SETTINGS, World
-from nanocore.workbook.lab.scenario import Step
-from nanocore.workbook.lab.scenario_file import parse_scenario
-from nanocore.workbook.record import Files, Note, Received, Record
 
 SOUND_SHARE = 0.1  # Of cases have no fault.
 TRIES = 20

@@ -15,6 +15,10 @@ from nanocore.errors import NanocoreError
 from nanocore.jsonl import dump_line
 from nanocore.log import Entry
 from nanocore.messages import Json
+from nanocore.record import Crashed, Files, Received, Record, Sent, StateStart, file
+from nanocore.record.views import report
+from nanocore.record.views.requests import each_request
+from nanocore.record.views.view import Cell, Table, View
 from nanocore.workbook import lab
 from nanocore.workbook.course.incidents import answer as answers
 from nanocore.workbook.course.incidents.answer import ANSWER, NONE, POINTS, SCENARIO, Part
@@ -30,10 +34,6 @@ from nanocore.workbook.course.incidents.rules import RULES
 from nanocore.workbook.course.incidents.world import SETTINGS
 from nanocore.workbook.lab import draw
 from nanocore.workbook.logs import LogFile
-from nanocore.workbook.record import Crashed, Files, Received, Record, Sent, StateStart, file
-from nanocore.workbook.record.views import report
-from nanocore.workbook.record.views.requests import each_request
-from nanocore.workbook.record.views.view import Cell, Table, View
 
 VERSION = 1
 ABOUT = "case.json"

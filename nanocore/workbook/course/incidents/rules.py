@@ -18,7 +18,7 @@ from nanocore.agent.compaction import INSTRUCTION
 from nanocore.messages import AssistantMessage, Message, estimate_tokens, from_dict
 from nanocore.pairing import find_faults, repair
 from nanocore.providers.retry import RETRY_DELAYS
-from nanocore.workbook.record import (
+from nanocore.record import (
     Crashed,
     Event,
     Failure,
@@ -34,7 +34,7 @@ from nanocore.workbook.record import (
     ToolEnd,
     ToolStart,
 )
-from nanocore.workbook.record.views.view import clip
+from nanocore.record.views.view import clip
 
 M = TypeVar("M", bound=Moment)
 

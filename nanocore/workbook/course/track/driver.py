@@ -13,17 +13,17 @@ from types import ModuleType
 
 import httpx
 
+from nanocore.audit.formats import chat
+from nanocore.audit.formats.exchange import respond
+from nanocore.audit.rules import Case
+from nanocore.audit.staging.scenario import Send
+from nanocore.audit.staging.simulation import SimulatedClock, SimulatedLoop
+from nanocore.audit.staging.stage import Stage
+from nanocore.audit.staging.steps import perform
 from nanocore.messages import Json
+from nanocore.record import Disk, Files, Place, Received, Record, Recorder, Sent
+from nanocore.record.recorder import here
 from nanocore.tools.base import Tool
-from nanocore.workbook.audit.formats import chat
-from nanocore.workbook.audit.formats.exchange import respond
-from nanocore.workbook.audit.rules import Case
-from nanocore.workbook.lab.driver import perform
-from nanocore.workbook.lab.scenario import Send
-from nanocore.workbook.lab.simulation import SimulatedClock, SimulatedLoop
-from nanocore.workbook.lab.stage import Stage
-from nanocore.workbook.record import Disk, Files, Place, Received, Record, Recorder, Sent
-from nanocore.workbook.record.recorder import here
 
 BASE_URL = "http://model.invalid/v1/"
 MAX_REQUESTS = 50  # For one message.

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from nanocore.workbook.audit.rules import Rule, Verdict
+from nanocore.audit.rules import Rule, Verdict
+from nanocore.record import Failure, Record, Request, Sent
+from nanocore.record.views.conversation import message_cells
+from nanocore.record.views.timeline import timeline
+from nanocore.record.views.view import Cell, Table, clip, stack
 from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckFailed
 from nanocore.workbook.course.judging.attempt import current
 from nanocore.workbook.course.kit import drawing, require, situation
 from nanocore.workbook.course.track.driver import MAX_REQUESTS, OwnAgentDriver
 from nanocore.workbook.course.track.rules import RULES
-from nanocore.workbook.record import Failure, Record, Request, Sent
-from nanocore.workbook.record.views.conversation import message_cells
-from nanocore.workbook.record.views.timeline import timeline
-from nanocore.workbook.record.views.view import Cell, Table, clip, stack
 
 BEFORE, AFTER = 16, 2  # Moments that are drawn around the wrong one.
 LAST_MESSAGES = 8

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from itertools import pairwise
 
+from nanocore.audit import rules as audit
+from nanocore.audit.rules.model import Line, mark, text_of
+from nanocore.audit.rules.rule import Judge, Rule, rule
+from nanocore.audit.rules.seen import Broken, Seen, has, result_of
+from nanocore.audit.rules.story import Story, calls
+from nanocore.audit.staging.scenario import Crash, Hold, Release
 from nanocore.providers.base import LLMRequest
 from nanocore.providers.fake import Reply
-from nanocore.workbook.audit import rules as audit
-from nanocore.workbook.audit.rules.model import Line, mark, text_of
-from nanocore.workbook.audit.rules.rule import Judge, Rule, rule
-from nanocore.workbook.audit.rules.seen import Broken, Seen, has, result_of
-from nanocore.workbook.audit.rules.story import Story, calls
-from nanocore.workbook.lab.scenario import Crash, Hold, Release
-from nanocore.workbook.record import Failure, Note, Sent
+from nanocore.record import Failure, Note, Sent
 
 TOO_LONG = Reply(error="The messages are too long.", status=400, code="context_length_exceeded")
 MAX_ATTEMPTS = 6

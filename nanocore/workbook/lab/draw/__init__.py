@@ -1,13 +1,13 @@
 """Views of evidence. Each draws itself in a notebook, and `print` shows it in a terminal."""
 
+from nanocore.record.views.bars import bars, trace
+from nanocore.record.views.conversation import checkpoint, messages, session, session_file
+from nanocore.record.views.report import overview
+from nanocore.record.views.requests import requests
+from nanocore.record.views.timeline import timeline
+from nanocore.record.views.view import View, side_by_side, stack, table
 from nanocore.workbook.lab.draw.live import calls, context, log, page
 from nanocore.workbook.lab.draw.source import source
-from nanocore.workbook.record.views.bars import bars, trace
-from nanocore.workbook.record.views.conversation import checkpoint, messages, session, session_file
-from nanocore.workbook.record.views.report import overview
-from nanocore.workbook.record.views.requests import requests
-from nanocore.workbook.record.views.timeline import timeline
-from nanocore.workbook.record.views.view import View, side_by_side, stack, table
 
 __all__ = [
     "View",

@@ -7,11 +7,11 @@ from typing import Any
 from nanocore.bus.events import OutboundMessage
 from nanocore.log import Entry
 from nanocore.providers.base import Usage
+from nanocore.record import Recorded
+from nanocore.record.views import report
+from nanocore.record.views.view import Cell, Table, View, clip, side_by_side, stack, table
 from nanocore.session.session import Session
 from nanocore.workbook.lab.evidence import Evidence, Turn
-from nanocore.workbook.record import Recorded
-from nanocore.workbook.record.views import report
-from nanocore.workbook.record.views.view import Cell, Table, View, clip, side_by_side, stack, table
 
 FIELDS = (
     "session",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.record.views.view import MONOSPACE, RULE, View, caption, escape, stack
+from nanocore.record.views.view import MONOSPACE, RULE, View, caption, escape, stack
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

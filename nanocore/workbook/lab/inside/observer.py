@@ -6,21 +6,21 @@ import sys
 from itertools import count
 from typing import Any
 
+from nanocore import record
 from nanocore.agent.hook import AgentHook, HookContext
 from nanocore.agent.turn import TurnContext
+from nanocore.audit.staging.points import SCRIPTED_FAILURE
+from nanocore.audit.staging.scenario import Scenario, ScriptedTool
+from nanocore.audit.staging.simulation import SimulatedClock
 from nanocore.bus.events import OutboundMessage, ProgressMessage
 from nanocore.bus.runtime_events import RuntimeEvent
 from nanocore.log import Entry, Logger
 from nanocore.log.entry import deliver
 from nanocore.providers.base import LLMRequest, ProviderError
-from nanocore.workbook import record
+from nanocore.record import Moment, Place, Record
 from nanocore.workbook.lab.calls import current_calls
 from nanocore.workbook.lab.evidence import Outside, Turn
 from nanocore.workbook.lab.inside.witness import Witness
-from nanocore.workbook.lab.points import SCRIPTED_FAILURE
-from nanocore.workbook.lab.scenario import Scenario, ScriptedTool
-from nanocore.workbook.lab.simulation import SimulatedClock
-from nanocore.workbook.record import Moment, Place, Record
 
 
 class Observer(Witness):

@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from nanocore.agent.loop import AgentLoop
+from nanocore.audit.staging.scenario import Scenario
+from nanocore.audit.staging.stage import Stage
 from nanocore.log import Logger, TeeLogger
 from nanocore.providers.base import LLMProvider
+from nanocore.record.file import record_to
 from nanocore.tools.base import Tool
 from nanocore.tools.registry import ToolRegistry
 from nanocore.workbook.lab.inside.witness import Witness
-from nanocore.workbook.lab.scenario import Scenario
-from nanocore.workbook.lab.stage import Stage
-from nanocore.workbook.record.file import record_to
 
 
 class RecordedLoop(AgentLoop):

@@ -10,19 +10,19 @@ from nanocore.agent.goals import CompleteGoalTool, SetGoalTool, goal_tools
 from nanocore.agent.hook import AgentHook
 from nanocore.agent.loop import AgentLoop
 from nanocore.agent.turn import TurnContext, TurnProbe
+from nanocore.audit.staging.scenario import Scenario, ScenarioError, ScriptedTool, Send
+from nanocore.audit.staging.simulation import SimulatedClock, SimulatedLoop
+from nanocore.audit.staging.stage import FixedTool, Stage
 from nanocore.bus.events import InboundMessage, Progress
 from nanocore.log import Logger, discard
 from nanocore.providers.base import LLMProvider, LLMRequest, LLMResponse, OnDelta
+from nanocore.record import Disk
 from nanocore.session.manager import SessionManager
 from nanocore.session.window import HistoryWindow
 from nanocore.tools.base import Tool
 from nanocore.tools.files import file_tools
 from nanocore.workbook.lab.calls import CallRecorder
 from nanocore.workbook.lab.inside.observer import Observer
-from nanocore.workbook.lab.scenario import Scenario, ScenarioError, ScriptedTool, Send
-from nanocore.workbook.lab.simulation import SimulatedClock, SimulatedLoop
-from nanocore.workbook.lab.stage import FixedTool, Stage
-from nanocore.workbook.record import Disk
 
 
 class Parts(TypedDict, total=False):

@@ -11,7 +11,7 @@ from nanocore.bus.events import InboundMessage, OutboundMessage, ProgressMessage
 from nanocore.bus.queue import MessageBus
 from nanocore.bus.runtime_events import RuntimeEvent
 from nanocore.log import Entry
-from nanocore.workbook.record import (
+from nanocore.record import (
     Event,
     Place,
     Received,

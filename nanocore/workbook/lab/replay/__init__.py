@@ -1,9 +1,9 @@
 """From the record of a run to a scenario that plays it again, with no key and no side effect."""
 
+from nanocore.audit.staging.scenario import Scenario
+from nanocore.audit.staging.scenario_file import parse_scenario
+from nanocore.record import Record
 from nanocore.workbook.lab.replay.scenario import to_scenario
-from nanocore.workbook.lab.scenario import Scenario
-from nanocore.workbook.lab.scenario_file import parse_scenario
-from nanocore.workbook.record import Record
 
 __all__ = ["scenario_of"]
 

@@ -3,7 +3,7 @@
 from itertools import zip_longest
 
 from nanocore.messages import AssistantMessage, Message, SystemMessage
-from nanocore.workbook.record import Record, Request
+from nanocore.record import Record, Request
 
 
 def first_difference(recorded: Record, replayed: Record) -> str | None:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
+from nanocore import record as kinds
 from nanocore.messages import AssistantMessage, Message, SystemMessage, ToolMessage, UserMessage
-from nanocore.workbook import record as kinds
-from nanocore.workbook.record import Moment, Record
+from nanocore.record import Moment, Record
 
 
 def complete(record: Record) -> Record:

@@ -4,14 +4,14 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
+from nanocore import record as kinds
 from nanocore.agent.goals import CompleteGoalTool, SetGoalTool
+from nanocore.audit.staging.scenario import ScenarioError
+from nanocore.audit.staging.scenario_file import MAX_SECONDS
 from nanocore.messages import Json, Message, SystemMessage, UserMessage, to_dict
-from nanocore.workbook import record as kinds
+from nanocore.record import Moment, Record
 from nanocore.workbook.lab.replay.inference import complete, told
 from nanocore.workbook.lab.replay.steps import steps_of
-from nanocore.workbook.lab.scenario import ScenarioError
-from nanocore.workbook.lab.scenario_file import MAX_SECONDS
-from nanocore.workbook.record import Moment, Record
 
 GOALS = {SetGoalTool.name: "start", CompleteGoalTool.name: "complete"}
 LIMITS = ("max_iterations", "max_tool_result_chars", "compact_after_tokens")

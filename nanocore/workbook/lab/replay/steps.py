@@ -2,9 +2,9 @@
 
 from collections import Counter
 
+from nanocore import record as kinds
 from nanocore.messages import Json
-from nanocore.workbook import record as kinds
-from nanocore.workbook.record import Record
+from nanocore.record import Record
 
 
 def steps_of(record: Record) -> list[Json]:

@@ -9,14 +9,15 @@ from statistics import mean
 
 import pytest
 
+from nanocore.audit.staging.scenario_file import load_scenario, parse_scenario
+from nanocore.record import Sent
 from nanocore.workbook.course.incidents import case as making
 from nanocore.workbook.course.incidents.answer import mark
 from nanocore.workbook.course.incidents.case import make_case, reference_scenario
 from nanocore.workbook.course.incidents.faults import COMPLAINTS, FAULTS, LEVELS
 from nanocore.workbook.course.incidents.folder import FIRST_ANSWER, FIRST_SCENARIO
 from nanocore.workbook.course.incidents.rules import RULES, breaches
-from nanocore.workbook.lab.scenario_file import RECORDINGS, load_scenario, parse_scenario
-from nanocore.workbook.record import Sent
+from nanocore.workbook.lab.scenario_file import RECORDINGS
 from tests.workbook.course.incidents.parts import answer, right_answer
 
 SEEDS = int(os.environ.get("NANOCORE_INCIDENTS", "30"))

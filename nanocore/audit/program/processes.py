@@ -1,0 +1,133 @@
+"""Starts, watches and kills a program and all that it starts, on any system."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from uuid import uuid4
+
+import psutil
+
+from nanocore.audit.program.command import AuditError
+
+KEPT_BYTES = 500_000  # Of the start of each stream, and of its end.
+MAX_OUTPUT_BYTES = 100_000_000
+FAMILY = "NANOCORE_AUDIT_FAMILY"
+
+
+class Process(asyncio.SubprocessProtocol):
+    """It has ended when it exits, even if a child of its own still holds its output open."""
+
+    transport: asyncio.SubprocessTransport
+
+    def __init__(self) -> None:
+        self.exited, self.closed = asyncio.Event(), asyncio.Event()
+        self.printed = 0
+        self._streams = {1: bytearray(), 2: bytearray()}
+
+    @property
+    def floods(self) -> bool:
+        return self.printed > MAX_OUTPUT_BYTES
+
+    def text(self, fd: int) -> str:
+        return self._streams[fd].decode(errors="replace").replace("\r\n", "\n").strip()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self.printed += len(data)
+        self._streams[fd] += data
+        del self._streams[fd][KEPT_BYTES:-KEPT_BYTES]
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set()
+
+
+class Family:
+    """All the processes of one rule. A variable marks them, so that a daemon is found too."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._mark = uuid4().hex
+        self._environment = {**environment, FAMILY: self._mark}
+        self._started: list[Process] = []
+        self._strangers = set(psutil.pids())
+
+    async def start(self, words: Sequence[str]) -> Process:
+        process = Process()
+        try:
+            process.transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: process,
+                *words,
+                stdin=subprocess.DEVNULL,
+                env=self._environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise AuditError(f"{words[0]} cannot be started: {error.strerror}.") from None
+        self._started.append(process)
+        return process
+
+    def effort(self) -> tuple[float, bool]:
+        """The CPU seconds used so far, and whether any of them is waiting for a core or a disk."""
+        seconds, is_waiting = 0.0, False
+        for member in self._descendants():
+            with suppress(psutil.Error):
+                seconds += sum(member.cpu_times()[:2])
+                # Other systems call every process running.
+                is_waiting |= sys.platform == "linux" and member.status() in (
+                    psutil.STATUS_RUNNING,
+                    psutil.STATUS_DISK_SLEEP,
+                )
+        return seconds, is_waiting
+
+    def kill(self) -> None:
+        """As `kill -9` does. Parents go first, so that none reacts to the death of a child."""
+        members, deadline = self._descendants(), time.monotonic() + 5
+        for process in self._started:
+            pid = process.transport.get_pid()
+            is_anothers_now = process.exited.is_set() and psutil.pid_exists(pid)
+            if sys.platform != "win32" and not is_anothers_now:
+                with suppress(OSError):
+                    os.killpg(pid, signal.SIGKILL)
+        while members := [m for m in [*members, *self._marked()] if _is_alive(m)]:
+            for member in members:
+                with suppress(psutil.Error):
+                    member.kill()
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.005)
+
+    async def close(self) -> None:
+        self.kill()
+        for process in self._started:
+            await process.exited.wait()
+            process.transport.close()
+
+    def _descendants(self) -> list[psutil.Process]:
+        found = []
+        for process in self._started:
+            if not process.exited.is_set():
+                with suppress(psutil.Error):
+                    root = psutil.Process(process.transport.get_pid())
+                    found += [root, *root.children(recursive=True)]
+        return found
+
+    def _marked(self) -> list[psutil.Process]:
+        found = []
+        for pid in set(psutil.pids()) - self._strangers:
+            with suppress(psutil.Error, OSError):
+                if (process := psutil.Process(pid)).environ().get(FAMILY) == self._mark:
+                    found.append(process)
+        return found
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,79 @@
+"""The fake behind a server, for `nanocore serve` and for tests."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from nanocore.audit.served.server import ModelApp, listening
+from nanocore.audit.staging.points import Points
+from nanocore.audit.staging.scenario import Scenario, ScenarioError
+from nanocore.audit.staging.scenario_file import load_scenario
+from nanocore.audit.staging.stage import WatchedModel
+from nanocore.providers.fake import FakeProvider, Reply, Script
+from nanocore.providers.rules import answer_by_rules
+from nanocore.record import Record, Recorder
+
+Source = Script | Scenario | Path | None
+
+
+@dataclass(frozen=True)
+class Served:
+    url: str  # What Anthropic's SDK takes as its base URL.
+    _recorder: Recorder
+
+    @property
+    def base_url(self) -> str:
+        return f"{self.url}/v1"
+
+    @property
+    def record(self) -> Record:
+        """Each request so far, and its response or failure."""
+        return self._recorder.record
+
+
+def fake_app(source: Source, recorder: Recorder) -> ModelApp:
+    """With no source, the fake that follows a few rules answers."""
+    source = _load(source) if isinstance(source, Path) else source
+    script = source.model if isinstance(source, Scenario) else source
+    script = [script] if isinstance(script, str | Reply) else script
+    script = answer_by_rules if script is None else script
+    provider = FakeProvider(script, keep_requests=not callable(script))
+    return ModelApp(WatchedModel(provider, recorder, Points()))
+
+
+@contextmanager
+def serving(source: Source = None) -> Iterator[Served]:
+    """Serve from a thread of its own, so that the code in the block may be plain or async."""
+    recorder = Recorder(time.perf_counter, Record(time="real"))
+    app, address, over = fake_app(source, recorder), Future[str](), Future[None]()
+
+    async def serve() -> None:
+        try:
+            async with listening(app) as url:
+                address.set_result(url)
+                await asyncio.wrap_future(over)
+        except Exception as failure:
+            address.set_exception(failure)
+
+    thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
+    thread.start()
+    try:
+        yield Served(address.result(), recorder)
+    finally:
+        over.set_result(None)
+        thread.join()
+
+
+def _load(path: Path) -> Scenario:
+    try:
+        scenario = load_scenario(path, needs_steps=False)
+    except ScenarioError as mistake:
+        raise ScenarioError(f"{path}: {mistake}") from None
+    if not scenario.model:
+        raise ScenarioError(f"{path}: model: there is no reply to serve")
+    return scenario

@@ -1,0 +1,1 @@
+"""Scenarios, and what any driver needs to run one: a model, tools, a clock and the steps."""

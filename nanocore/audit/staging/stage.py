@@ -1,0 +1,151 @@
+"""An agent's two sides, its model and its tools. Whoever plays both can see it and hold it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from nanocore.audit.staging.points import Points
+from nanocore.audit.staging.scenario import Scenario, ScriptedTool, ToolRun
+from nanocore.messages import Json
+from nanocore.providers.base import (
+    Delta,
+    LLMProvider,
+    LLMRequest,
+    LLMResponse,
+    OnDelta,
+    ProviderError,
+)
+from nanocore.providers.fake import FakeProvider, Reply
+from nanocore.record import Failure, Recorder, Request, Response, ToolEnd, ToolStart
+from nanocore.tools.base import Tool, ToolError
+
+
+class Stage:
+    """What a driver gives to its agent. It outlives crashes."""
+
+    def __init__(
+        self, scenario: Scenario, recorder: Recorder, provider: LLMProvider | None = None
+    ) -> None:
+        self.recorder, self.points = recorder, Points()
+        script = scenario.model
+        source = provider or (FakeProvider(script) if callable(script) else script)
+        topic_of = getattr(script, "topic_of", None)
+        self.model = WatchedModel(source, recorder, self.points, topic_of)
+        scripted = (tool for tool in scenario.tools if isinstance(tool, ScriptedTool))
+        self.tools = {tool.name: self.watch(FixedTool(tool)) for tool in scripted}
+
+    def watch(self, tool: Tool) -> Tool:
+        return WatchedTool(tool, self.recorder, self.points)
+
+
+class WatchedModel:
+    """A provider that records each request and its outcome, with the point `model:N` between.
+
+    An agent that makes requests of its own moves every N. So a model function may have a method
+    `topic_of(request)`, and the request then passes the point `topic:NAME` as well.
+    """
+
+    def __init__(
+        self,
+        source: LLMProvider | Sequence[Reply | str],
+        recorder: Recorder,
+        points: Points,
+        topic_of: Callable[[LLMRequest], str] | None = None,
+    ) -> None:
+        self._topic_of = topic_of
+        self._source, self._recorder, self._points = source, recorder, points
+
+    async def chat(
+        self, request: LLMRequest, on_delta: OnDelta | None = None, body: Json | None = None
+    ) -> LLMResponse:
+        add, number, shown = self._recorder.add, self._recorder.count("request"), list[str]()
+
+        async def pass_on(delta: Delta) -> None:
+            assert on_delta is not None
+            if delta.kind == "text":
+                shown.append(delta.content)
+            await on_delta(delta)
+
+        stream = on_delta is not None
+        add(Request(number, request.model, request.messages, request.tools, stream, body or {}))
+        try:
+            await self._points.reach(f"model:{number}")
+            if self._topic_of:
+                await self._points.reach(f"topic:{self._topic_of(request)}")
+            reply = await self._provider(number).chat(request, pass_on if stream else None)
+        except ProviderError as e:
+            add(Failure(number, str(e), e.status, e.code, e.retry_after, "".join(shown)))
+            raise
+        except BaseException:
+            add(Failure(number, shown="".join(shown)))
+            raise
+        add(Response(number, reply))
+        return reply
+
+    def refuse(self, body: Json, error: ProviderError) -> None:
+        """Record a request that could not be read as one."""
+        number = self._recorder.count("request")
+        self._recorder.add(Request(number, "", (), body=body))
+        self._recorder.add(Failure(number, str(error), error.status, error.code))
+
+    def _provider(self, number: int) -> LLMProvider:
+        if not isinstance(self._source, Sequence):
+            return self._source
+        # Request N gets reply N, even if it was held while later requests were answered.
+        missing = Reply(error=f"the script has no reply to request {number}", status=400)
+        return FakeProvider(self._source[number - 1 : number] or [missing])
+
+
+class WatchedTool(Tool):
+    """A tool that records its start and its end, with the point `tool:NAME` between."""
+
+    def __init__(self, tool: Tool, recorder: Recorder, points: Points) -> None:
+        self.name, self.description = tool.name, tool.description
+        self.parameters, self.concurrency_safe = tool.parameters, tool.concurrency_safe
+        self._tool, self._recorder, self._points = tool, recorder, points
+
+    async def execute(self, /, **arguments: Any) -> str:
+        add, number, name = self._recorder.add, self._recorder.count("tool"), self.name
+        add(ToolStart(number, name, arguments))
+        end = ToolEnd(number, name, outcome="cancelled")
+        try:
+            await self._points.reach(f"tool:{name}")
+            await self._points.reach(f"tool:{number}")
+            try:
+                result = await self._tool.execute(**arguments)
+            except Exception as failure:
+                kind = "" if isinstance(failure, ToolError) else type(failure).__name__
+                add(end := ToolEnd(number, name, str(failure), "raised", kind))
+                raise
+            add(end := ToolEnd(number, name, str(result)))
+            return result
+        finally:
+            if end.outcome == "cancelled":
+                add(end)
+
+
+class FixedTool(Tool):
+    """A `ScriptedTool` as a real tool."""
+
+    def __init__(self, script: ScriptedTool) -> None:
+        self.name, self.description = script.name, script.description
+        self.parameters, self.concurrency_safe = script.parameters, script.concurrency_safe
+        self.goal_tool: Tool | None = None
+        self._usual = ToolRun({}, script.result, script.error, "RuntimeError", script.seconds)
+        self._unused = list(script.runs)
+
+    async def execute(self, /, **arguments: Any) -> str:
+        run = next((run for run in self._unused if run.arguments == arguments), self._usual)
+        if run is not self._usual:
+            self._unused.remove(run)
+        if run.seconds:
+            await asyncio.sleep(run.seconds)
+        if self.goal_tool:
+            known = self.goal_tool.parameters["properties"]
+            with suppress(ToolError):  # The result is the script's, even if the goal stays put.
+                await self.goal_tool.execute(**{k: v for k, v in arguments.items() if k in known})
+        if run.error is None:
+            return run.result
+        known_kinds = {"": ToolError, "RuntimeError": RuntimeError}
+        raise (known_kinds.get(run.raises) or type(run.raises, (Exception,), {}))(run.error)

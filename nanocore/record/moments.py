@@ -1,0 +1,153 @@
+"""The kinds of thing that happen in a run. A driver leaves out those that it cannot see."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from nanocore.messages import Json, Message
+from nanocore.providers.base import LLMResponse
+from nanocore.record.disk import Disk
+
+Outcome = Literal["running", "finished", "raised", "cancelled", "crashed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _When:
+    seconds: float = 0.0  # Since the run began.
+    session: str = ""
+    turn: int = 0  # Counted from 1. 0 is outside any turn.
+    parent: int = 0  # The turn inside which this one was started.
+
+
+@dataclass(frozen=True)
+class Received(_When):
+    """A user's message is handed to the agent."""
+
+    text: str
+    on_bus: bool = False
+
+
+@dataclass(frozen=True)
+class Sent(_When):
+    """The agent replies or, if `failed`, gives its caller an error in place of a reply."""
+
+    text: str
+    failed: bool = False
+    on_bus: bool = False
+
+
+@dataclass(frozen=True)
+class Request(_When):
+    number: int  # Counted from 1, across turns and restarts.
+    model: str
+    messages: tuple[Message, ...]
+    tools: tuple[Json, ...] = ()  # Definitions in the Chat Completions shape.
+    stream: bool = False
+    body: Json = field(default_factory=dict)  # Just as it came, if it came over HTTP.
+
+
+@dataclass(frozen=True)
+class Response(_When):
+    number: int  # The request's.
+    reply: LLMResponse
+
+
+@dataclass(frozen=True)
+class Failure(_When):
+    number: int  # The request's.
+    error: str | None = None  # None if the agent stopped waiting.
+    status: int | None = None  # None if the connection broke.
+    code: str | None = None
+    retry_after: float | None = None
+    shown: str = ""  # The text that had been streamed by then.
+
+
+@dataclass(frozen=True)
+class ToolStart(_When):
+    number: int  # Counted from 1, across all tools.
+    name: str
+    arguments: Json
+
+
+@dataclass(frozen=True)
+class ToolEnd(_When):
+    number: int  # The start's.
+    name: str
+    result: str = ""  # Or the error's message.
+    outcome: Literal["finished", "raised", "cancelled"] = "finished"
+    raised: str = ""  # The exception's name, unless the tool meant to fail.
+
+
+@dataclass(frozen=True)
+class StateStart(_When):
+    name: str
+
+
+@dataclass(frozen=True)
+class StateEnd(_When):
+    name: str
+    event: str = ""
+    error: str | None = None  # The name of the exception that ended it.
+    duration_ms: float = 0.0
+    last: bool = False  # The turn is done.
+
+    @property
+    def outcome(self) -> Outcome:
+        """That of its turn, so far."""
+        if self.error:
+            return "cancelled" if self.error == "CancelledError" else "raised"
+        return "finished" if self.last else "running"
+
+
+@dataclass(frozen=True)
+class Event(_When):
+    """A runtime event."""
+
+    name: str
+    fields: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Write(_When):
+    """A session or a checkpoint gains lines with these roles or, with none, is deleted."""
+
+    file: str
+    added: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Note(_When):
+    """Something that the scenario did to the agent, such as holding a point."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Crashed(_When):
+    """The agent is killed, and leaves these files."""
+
+    disk: Disk = field(default_factory=Disk)
+
+
+@dataclass(frozen=True)
+class Files(_When):
+    """The agent's files when the run was over."""
+
+    disk: Disk
+
+
+Moment = (
+    Received
+    | Sent
+    | Request
+    | Response
+    | Failure
+    | ToolStart
+    | ToolEnd
+    | StateStart
+    | StateEnd
+    | Event
+    | Write
+    | Note
+    | Crashed
+    | Files
+)

@@ -1,0 +1,75 @@
+"""What each moment says on a timeline, and in which lane."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from nanocore import record as kinds
+from nanocore.providers.base import LLMResponse
+from nanocore.record import Moment, Record
+
+Lane = Literal["messages", "states", "model", "tools", "events", "files"]
+Edge = Literal["begin", "end", "crash"] | None
+TOOL_ENDS = {"finished": "ends", "raised": "✗ raises", "cancelled": "✗ is cut short"}
+
+
+@dataclass(frozen=True)
+class Mark:
+    seconds: float
+    turn: int  # Counted from 1. 0 is outside any turn.
+    lane: Lane
+    text: str
+    edge: Edge = None
+    moment: int = 0  # Its place in the record, counted from 1.
+    parent: int = 0
+
+
+def marks(record: Record) -> list[Mark]:
+    return [
+        Mark(moment.seconds, moment.turn, *said, number, moment.parent)
+        for number, moment in enumerate(record.moments, start=1)
+        if (said := describe(moment))
+    ]
+
+
+def describe(moment: Moment) -> tuple[Lane, str, Edge] | None:
+    match moment:
+        case kinds.Received(text):
+            return "messages", f"→ {text}", None
+        case kinds.Sent(text, failed):
+            return "messages", f"{'✗' if failed else '←'} {text}", None
+        case kinds.Note(text):
+            return "messages", f"({text})", None
+        case kinds.Crashed():
+            return "messages", "CRASH", "crash"
+        case kinds.StateStart(name):
+            return "states", name, "begin"
+        case kinds.StateEnd(error=error, last=last):
+            return "states", f"✗ {error}" if error else "DONE" * last, "end"
+        case kinds.Request(number, _, messages):
+            return (
+                "model",
+                f"request {number}: {len(messages)} message{'s' * (len(messages) != 1)}",
+                "begin",
+            )
+        case kinds.Response(_, reply):
+            return "model", _answer(reply), "end"
+        case kinds.Failure(_, None):
+            return "model", "✗ no answer", "end"
+        case kinds.Failure(_, error, status):
+            return "model", f"✗ {status or 'connection'}: {error}", "end"
+        case kinds.ToolStart(_, name):
+            return "tools", f"{name} starts", "begin"
+        case kinds.ToolEnd(_, name, _, outcome):
+            return "tools", f"{name} {TOOL_ENDS[outcome]}", "end"
+        case kinds.Event(name, fields):
+            return "events", f"{name} {fields.get('status', '')}".strip(), None
+        case kinds.Write(file, added):
+            return "files", f"{file} + {', '.join(added)}" if added else f"{file} deleted", None
+    return None
+
+
+def _answer(reply: LLMResponse) -> str:
+    cut = " (cut off)" if reply.finish_reason == "length" else ""
+    if reply.tool_calls:
+        return "calls " + ", ".join(call.name for call in reply.tool_calls) + cut
+    return f"says “{reply.content}”{cut}"

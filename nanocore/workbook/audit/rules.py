@@ -1,0 +1,3 @@
+from nanocore.audit.rules import RULES
+
+__all__ = ["RULES"]

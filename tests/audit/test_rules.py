@@ -1,0 +1,61 @@
+"""The rules, on nanocore's own runtime in the lab."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from nanocore.audit.rules import RULES, STDERR, Verdict
+from nanocore.record import Failure, Note, Request, Sent
+from nanocore.security.secrets import keep_secret
+from nanocore.workbook import lab
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_nanocore_holds_each_rule_in_the_lab(rule):
+    case = RULES[rule].case("lab")
+    keep_secret(case.key)  # As reading a config does.
+    assert case.judge(lab.run(case.scenario)) == Verdict("holds")
+
+
+def test_a_broken_rule_names_its_first_wrong_moment():
+    case = RULES["history"].case(1)
+    evidence = lab.run(case.scenario, window=lambda messages: [])
+    verdict = case.judge(evidence)
+    assert verdict.reason == "The second message went without the first question."
+    assert evidence.record.moments[verdict.moment - 1] is evidence.record.of(Request)[1]
+
+
+@pytest.mark.parametrize(
+    ("after", "stderr", "verdict"),
+    [
+        ("", "", "broken"),
+        ("\n(done in 0.1 s)", "DeprecationWarning: an error to come", "broken"),
+        ("\n[Sorry, please ask again.]", "", "holds"),
+        ("", "The reply is incomplete.", "holds"),
+    ],
+)
+def test_half_a_reply_may_be_shown_with_a_word_about_it(after, stderr, verdict):
+    case = RULES["cut_stream"].case(1)
+    record = lab.run(case.scenario).record
+    kept = [moment for moment in record.moments if not isinstance(moment, Sent)]
+    reply = replace(record.of(Sent)[0], text=record.of(Failure)[0].shown + after, failed=False)
+    record = replace(record, moments=(*kept, Note(STDERR + stderr), reply))
+    assert case.judge(record).verdict == verdict
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_seed_decides_the_wording(rule):
+    one, same, other = (RULES[rule].case(seed) for seed in (1, 1, 2))
+    assert (one.scenario.steps, one.key) == (same.scenario.steps, same.key)
+    assert one.scenario.steps != other.scenario.steps
+    assert one.key != other.key
+
+
+def test_the_rules_and_formats_need_no_server_library():
+    code = (
+        "import sys, nanocore.audit.rules, nanocore.audit.formats.chat;"
+        "sys.exit(bool({'mcp', 'starlette', 'uvicorn'} & sys.modules.keys()))"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
