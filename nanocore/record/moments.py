@@ -59,6 +59,7 @@ class Failure(_When):
     code: str | None = None
     retry_after: float | None = None
     shown: str = ""  # The text that had been streamed by then.
+    invalid: bool = False  # The request broke a rule of its format, so the agent is at fault.
 
 
 @dataclass(frozen=True)

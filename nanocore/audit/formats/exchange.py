@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from nanocore.audit.formats.shapes import Shaping
-from nanocore.audit.staging.stage import WatchedModel
+from nanocore.audit.staging.model import WatchedModel
 from nanocore.messages import Json, estimate_tokens
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, ProviderError, Usage
 from nanocore.providers.wire import pick

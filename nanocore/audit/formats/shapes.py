@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from nanocore.audit.staging.stage import WatchedModel
+from nanocore.audit.staging.model import WatchedModel
 from nanocore.messages import Json
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, OnDelta, ProviderError
 from nanocore.providers.wire import pick

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nanocore.audit.served.server import ModelApp, listening
+from nanocore.audit.staging.model import WatchedModel
 from nanocore.audit.staging.points import Points
 from nanocore.audit.staging.scenario import Scenario, ScenarioError
 from nanocore.audit.staging.scenario_file import load_scenario
-from nanocore.audit.staging.stage import WatchedModel
 from nanocore.providers.fake import FakeProvider, Reply, Script
 from nanocore.providers.rules import answer_by_rules
 from nanocore.record import Record, Recorder

@@ -23,7 +23,7 @@ from nanocore.audit.formats.exchange import (
 )
 from nanocore.audit.formats.responses import Responses
 from nanocore.audit.formats.shapes import Shaping
-from nanocore.audit.staging.stage import WatchedModel
+from nanocore.audit.staging.model import WatchedModel
 from nanocore.channels.access import is_local
 from nanocore.errors import NanocoreError
 from nanocore.providers.base import ProviderError
