@@ -43,5 +43,6 @@ def session(
     problems = find_problems(records)
     for line, problem in problems:
         print(printable(f"line {line} {problem}"))
-    print(f"{len(records)} records, {len(problems) or 'no'} problem{'s' * (len(problems) != 1)}")
+    noun = "problem" if len(problems) == 1 else "problems"
+    print(f"{len(records)} records, {len(problems) or 'no'} {noun}")
     raise typer.Exit(bool(problems))

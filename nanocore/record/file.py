@@ -16,7 +16,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from nanocore.atomic import write_whole
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_version
 from nanocore.jsonl import WIDE_TEXT, append_lines, dump_line, load_line
 from nanocore.messages import Json, Message, from_dict
 from nanocore.record.disk import Disk
@@ -185,13 +185,7 @@ def _read_header(path: Path) -> Record:
     header = first_line(path)
     if header.get("_type") != "record":
         raise RecordError(f"{path} is no record: its first line is not a record's header.")
-    if not isinstance(header.get("version"), int | float):
-        raise RecordError(f"{path} has a damaged header: its version is no number.")
-    if header["version"] != VERSION:
-        raise RecordError(
-            f"{path} is a record of version {header.get('version')}, and this nanocore reads"
-            f" version {VERSION}. Upgrade nanocore."
-        )
+    require_version(header.get("version"), VERSION, path, RecordError)
     try:
         record: Record = _adapter(Record).validate_python(header | {"moments": ()})
     except ValidationError:

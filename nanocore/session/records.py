@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_version
 from nanocore.jsonl import WIDE_TEXT, load_line
 from nanocore.messages import Json, Message, from_dict
 
@@ -61,11 +61,7 @@ def read_records(data: bytes, path: Path, first_line: int = 1) -> list[Record]:
 
 def check_version(header: Json, path: Path) -> None:
     version = header.get("version", FORMAT_VERSION)  # nanobot's files have none.
-    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
-        raise SessionError(
-            f"{path} has format version {version!r}, and this nanocore reads version "
-            f"{FORMAT_VERSION}. Upgrade nanocore to open it."
-        )
+    require_version(1 if version == "1" else version, FORMAT_VERSION, path, SessionError)
 
 
 @contextmanager

@@ -71,7 +71,7 @@ class ListDirTool(_FileTool):
         with self._at(path) as folder:
             hidden = RESERVED if folder == self._workspace.resolve() else ()
             entries = [entry for entry in folder.iterdir() if entry.name not in hidden]
-        names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
+        names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries)
         return "\n".join(names) or "(The folder is empty.)"
 
 

@@ -79,7 +79,8 @@ def _record_cells(record: Record) -> list[Cell]:
             note = f"last_consolidated {consolidated}" if consolidated else ""
             return [Cell("metadata", "teal"), Cell(clip("\n".join(facts), 600)), Cell(note)]
         case MessageRecord(_, message, command, latency_ms):
-            notes = ["command"] * command + [f"latency_ms {latency_ms}"] * (latency_ms is not None)
+            notes = ["command"] if command else []
+            notes += [] if latency_ms is None else [f"latency_ms {latency_ms}"]
             return message_cells(message, *notes)
     return [Cell("damaged", "red"), Cell(), Cell()]
 

@@ -43,14 +43,13 @@ def describe(moment: Moment) -> tuple[Lane, str, Edge] | None:
             return "messages", "CRASH", "crash"
         case kinds.StateStart(name):
             return "states", name, "begin"
-        case kinds.StateEnd(error=error, last=last):
-            return "states", f"✗ {error}" if error else "DONE" * last, "end"
+        case kinds.StateEnd(error=error) if error:
+            return "states", f"✗ {error}", "end"
+        case kinds.StateEnd(last=last):
+            return "states", "DONE" if last else "", "end"
         case kinds.Request(number, _, messages):
-            return (
-                "model",
-                f"request {number}: {len(messages)} message{'s' * (len(messages) != 1)}",
-                "begin",
-            )
+            noun = "message" if len(messages) == 1 else "messages"
+            return "model", f"request {number}: {len(messages)} {noun}", "begin"
         case kinds.Response(_, reply):
             return "model", _answer(reply), "end"
         case kinds.Failure(_, None):

@@ -69,9 +69,9 @@ def _turns(record: Record, more: Mapping[int, View]) -> Iterator[tuple[str, View
         requests[request.turn].append(view)
     for number, turn in record.turns.items():
         first = turn.moments[0]
-        heading = f"Turn {number}" + f", in {first.session}" * bool(first.session)
-        heading += f", inside turn {first.parent}" * bool(first.parent)
-        heading += f": {turn.outcome}" * (record.time != "unknown")
+        heading = f"Turn {number}, in {first.session}" if first.session else f"Turn {number}"
+        heading += f", inside turn {first.parent}" if first.parent else ""
+        heading += "" if record.time == "unknown" else f": {turn.outcome}"
         views = [trace(turn)] if turn.of(StateStart) else []
         yield heading, stack(*views, *requests[number], *([more[number]] if number in more else []))
     yield from ((view.title, view) for view in requests[0])

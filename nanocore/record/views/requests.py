@@ -32,7 +32,8 @@ def each_request(record: Record, *numbers: int) -> list[tuple[Request, View]]:
             rows.append([Cell(), Cell("options", "grey"), Cell(_json(options)), Cell()])
         if answer := answers.get(request.number):
             rows.append([Cell("←", faint=True), *_answer(answer)])
-        title = f"Request {request.number}, to {request.model}" + ", streamed" * request.stream
+        title = f"Request {request.number}, to {request.model}"
+        title += ", streamed" if request.stream else ""
         drawn.append((request, Table(title, ["", "role", "content", "notes"], rows)))
     return drawn
 

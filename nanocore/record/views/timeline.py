@@ -43,16 +43,17 @@ def timeline(
     shown = _lanes(lanes, chosen)
     timed = record.time != "unknown"
     turns = turn is None and max((mark.turn for mark in every), default=0) > 1
+    margin = [name for name, wanted in (("ms", timed), ("turn", turns)) if wanted]
     rows, last_time = [], None
     for first, cells in _rows(chosen, shown, numbers, wrong):
         time = "" if _ms(first) == last_time else _ms(first)
         whose = f"{first.turn} in {first.parent}" if first.parent and first.turn else first.turn
-        rows.append([Cell(time, faint=True)] * timed + [Cell(str(whose or ""), faint=True)] * turns)
-        rows[-1] += cells
+        texts = {"ms": time, "turn": str(whose or "")}
+        rows.append([Cell(texts[name], faint=True) for name in margin] + cells)
         last_time = _ms(first)
     title += "" if turn is None else f" of turn {turn}"
     title += f" ({record.time} time)" if timed else " (order only)"
-    return Table(title, ["ms"] * timed + ["turn"] * turns + list(shown), rows)
+    return Table(title, [*margin, *shown], rows)
 
 
 def _lanes(named: Sequence[str], chosen: list[Mark]) -> list[Lane]:
@@ -94,5 +95,6 @@ def _ms(mark: Mark) -> str:
 
 def _cell(mark: Mark, numbered: bool, is_wrong: bool) -> Cell:
     failed = is_wrong or "✗" in mark.text or mark.edge == "crash"
-    text = f"#{mark.moment} " * numbered + clip(" ".join(mark.text.split()), 60)
-    return Cell(text + "\n▲ first wrong moment" * is_wrong, "red" if failed else LANES[mark.lane])
+    text = (f"#{mark.moment} " if numbered else "") + clip(" ".join(mark.text.split()), 60)
+    text += "\n▲ first wrong moment" if is_wrong else ""
+    return Cell(text, "red" if failed else LANES[mark.lane])

@@ -83,7 +83,7 @@ class Cell:
         from rich.text import Text
 
         text = printable(self.text) if self.bar is None else "█" * round(30 * self.bar)
-        style = TINTS[self.tint or "grey"][1] + " dim" * self.faint
+        style = TINTS[self.tint or "grey"][1] + (" dim" if self.faint else "")
         return Text(text or ("│" if self.tint and self.faint else ""), style)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_version
 from nanocore.workbook.course.exercise import read_toml
 
 FILE = "assignment.toml"
@@ -47,8 +47,7 @@ class Options(BaseModel):
     @classmethod
     def read(cls, out: Path) -> "Options":
         values = read_toml(out / FILE)
-        if values.pop("version", VERSION) != VERSION:
-            raise NanocoreError(f"{out / FILE} is from a newer nanocore. Upgrade to use it.")
+        require_version(values.pop("version", VERSION), VERSION, out / FILE)
         saved = cls.of(values, str(out / FILE))
         paths = {name: Path(os.path.normpath(out.resolve() / path)) for name, path in saved.paths()}
         return saved.model_copy(update=paths)

@@ -33,8 +33,11 @@ class PrefixCache:
         so_far, cached = hashlib.sha256(request.model.encode()), 0
         for end in range(size, len(text) + 1, size):
             so_far.update(text[end - size : end].encode(errors="replace"))
-            cached += self.block_tokens * (so_far.digest() in self._seen)
+            if so_far.digest() in self._seen:
+                cached += self.block_tokens
             self._seen.add(so_far.digest())
         said = "".join(reply.deltas or [reply.text])
         written = estimate_tokens([AssistantMessage(said, (*reply.tool_calls,), reply.reasoning)])
-        return Usage(len(text) // CHARS_PER_TOKEN, written, cached * (cached >= self.min_tokens))
+        return Usage(
+            len(text) // CHARS_PER_TOKEN, written, cached if cached >= self.min_tokens else 0
+        )

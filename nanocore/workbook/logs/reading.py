@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from io import BufferedReader
 from pathlib import Path
 
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_version
 from nanocore.jsonl import WIDE_TEXT, load_line
 from nanocore.log.entry import LOG_FORMAT, Entry
 from nanocore.messages import Json
@@ -86,12 +86,8 @@ def parse_line(line: bytes, path: Path, *, first: bool) -> Entry | None:
     if first and (record.get("_type") == "metadata" or "role" in record):
         raise LogError(f"{path} is a session file, not a log. Open it with `nanocore session`.")
     entry = _entry(record)
-    version = entry.fields.get("log_format", LOG_FORMAT)
-    if entry.event == "nanocore.runtime.started" and version != LOG_FORMAT:
-        raise LogError(
-            f"{path} has log format {version!r}, and this nanocore reads format {LOG_FORMAT}. "
-            "Upgrade nanocore to open it."
-        )
+    if entry.event == "nanocore.runtime.started":
+        require_version(entry.fields.get("log_format", 1), LOG_FORMAT, path, LogError)
     return entry
 
 

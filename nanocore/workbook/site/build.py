@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from nanocore.atomic import write_whole
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_version
 from nanocore.workbook.course.authoring.handout import Handout
 from nanocore.workbook.course.authoring.wheel import build_wheel
 from nanocore.workbook.course.workbook import Workbook
@@ -54,11 +54,10 @@ def _written_before(target: Path) -> list[str]:
         return []
     try:
         marker = json.loads((target / MARKER).read_bytes())
-    except (FileNotFoundError, ValueError):
+        require_version(marker["version"], VERSION, target / MARKER)
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
         marker = None
     match marker:
-        case {"version": int(version)} if version > VERSION:
-            raise NanocoreError(f"{target} was built by a newer nanocore. Upgrade to rebuild it.")
         case {"wrote": list(names)}:
             return [path.name for path in target.iterdir() if path.name in names]
     raise NanocoreError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nanocore.atomic import write_whole
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_version
 from nanocore.workbook.course.exercise import fingerprint
 
 NAME = ".handout.json"
@@ -24,12 +24,11 @@ class Manifest:
             return cls("0", {})
         try:
             stored = json.loads(path.read_bytes())
-        except (ValueError, RecursionError):
+            require_version(stored["version"], VERSION, path)
+        except (ValueError, LookupError, TypeError, RecursionError):
             stored = None
         match stored:
-            case {"version": int(version)} if version > VERSION:
-                raise NanocoreError(f"{path} is from a newer nanocore. Upgrade to use it.")
-            case {"version": int(), "nanocore": str(nanocore), "files": dict(files)}:
+            case {"nanocore": str(nanocore), "files": dict(files)}:
                 return cls(nanocore, files)
         raise NanocoreError(f"{path} is damaged. Delete it: an update then keeps more backups.")
 

@@ -75,7 +75,8 @@ def _try(world: World, level: int, name: str, symptom: str) -> CaseFile | None:
     cause = fault.episode if fault else innocent
     decoys = dict.fromkeys(f.episode for f in FAULTS.values() if f.level == level)
     others = [*rng.sample([each for each in decoys if each != cause], 3), rng.choice(HARMLESS)]
-    others += [episodes.bad_luck] * (level == 3)  # Or a kill and an error would say it all.
+    if level == 3:  # Or a kill and an error would say it all.
+        others.append(episodes.bad_luck)
     plot = cause(world, rng.choice(world.chats))
     plots = [plot, *(each(world, rng.choice(world.chats)) for each in others)]
     model = _Model()

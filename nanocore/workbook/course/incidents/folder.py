@@ -11,7 +11,7 @@ from random import Random
 from typing import Self
 
 from nanocore.atomic import write_whole
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_version
 from nanocore.jsonl import dump_line
 from nanocore.log import Entry
 from nanocore.messages import Json
@@ -280,11 +280,9 @@ def read_json(path: Path, advice: str) -> Json:
     """A file that nanocore wrote, with its version checked."""
     try:
         data = json.loads(path.read_bytes())
-        is_newer = data["version"] > VERSION
+        require_version(data["version"], VERSION, path)
     except (ValueError, LookupError, TypeError, RecursionError):
         raise NanocoreError(f"{path} is damaged, or is another kind of file. {advice}") from None
-    if is_newer:
-        raise NanocoreError(f"{path} is from a newer nanocore. Upgrade to use it.")
     return dict(data)
 
 
@@ -315,12 +313,11 @@ def _scenario_text(scenario: Json) -> str:
 def _messages(record: Record, title: str, wrong: int = 0) -> View:
     rows, chat = [], ""
     for number, moment in enumerate(record.moments, start=1):
-        chat = (
-            moment.session or chat
-        )  # A command's answer belongs to no turn, and so names no chat.
+        # A command's answer belongs to no turn, and so names no chat.
+        chat = moment.session or chat
         match moment:
             case Received(text, on_bus):
-                said = Cell(f"→ {text}" + " (a direct call)" * (not on_bus))
+                said = Cell(f"→ {text}" + ("" if on_bus else " (a direct call)"))
             case Sent(text, failed):
                 said = Cell(f"← {text}", "red" if failed else "grey")
             case Crashed():

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nanocore.atomic import write_whole
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_version
 from nanocore.workbook.course.exercise import Exercise
 from nanocore.workbook.course.workbook import Workbook
 
@@ -29,12 +29,11 @@ def _read_progress(path: Path) -> dict[str, Any]:
         return {"version": PROGRESS_VERSION, "hints": {}}
     try:
         progress: dict[str, Any] = json.loads(path.read_bytes())
-    except ValueError:
+        require_version(progress["version"], PROGRESS_VERSION, path)
+    except (ValueError, LookupError, TypeError):
         progress = {}
     match progress:
-        case {"version": int(version)} if version > PROGRESS_VERSION:
-            raise NanocoreError(f"{path} is from a newer nanocore. Upgrade to use it.")
-        case {"version": int(), "hints": dict(hints)} if {*map(type, hints.values())} <= {int}:
+        case {"hints": dict(hints)} if {*map(type, hints.values())} <= {int}:
             return progress
     raise NanocoreError(f"{path} is damaged. It only counts the hints you have seen: delete it.")
 

@@ -86,7 +86,7 @@ class _Picture:
         moments, at = self.record.moments, self.wrong or len(self.record.moments)
         start = max(at - BEFORE, 0)
         part = replace(self.record, moments=moments[start : at + AFTER])
-        title = "Your agent" + ", from partway through" * bool(start)
+        title = "Your agent, from partway through" if start else "Your agent"
         views = [timeline(part, wrong=self.wrong and at - start, title=title)]
         if self.wrong and isinstance(request := moments[at - 1], Request):
             rows = [

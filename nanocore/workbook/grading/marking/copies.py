@@ -43,7 +43,7 @@ class Group:
             return "It matches a solution."
         others = [each.label for each in self.students[:4] if each != student][:3]
         more = len(self.students) - 1 - len(others)
-        return f"It matches the answer of {', '.join(others)}{f' and {more} more' * bool(more)}."
+        return f"It matches the answer of {', '.join(others)}{f' and {more} more' if more else ''}."
 
 
 def find_copies(

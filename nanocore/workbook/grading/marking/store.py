@@ -12,7 +12,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_version
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.grading.intake.answers import Chosen, Work
 from nanocore.workbook.grading.intake.students import Student
@@ -44,8 +44,8 @@ class Store:
     def __init__(self, path: Path) -> None:
         try:
             self._db = sqlite3.connect(path, isolation_level=None)
-            if self._db.execute("PRAGMA user_version").fetchone()[0] > VERSION:
-                raise NanocoreError(f"{path} is from a newer nanocore. Upgrade to use it.")
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            require_version(version or VERSION, VERSION, path)  # A new file has 0.
             self._db.executescript(_SCHEMA)
         except sqlite3.Error as error:
             raise NanocoreError(

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from nanocore.atomic import replacing, write_whole
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_version
 from nanocore.security.terminal import printable
 from nanocore.workbook.course.checking.results import CheckResult, Failure
 from nanocore.workbook.grading.intake.students import Student
@@ -132,8 +132,7 @@ def read_results(path: Path) -> tuple[int, list[tuple[Grade, str]]]:
     """The seed, and each grade with its page."""
     try:
         results = json.loads(path.read_bytes())
-        if results["version"] > RESULTS_VERSION:
-            raise NanocoreError(f"{path} is from a newer nanocore. Upgrade to use it.")
+        require_version(results["version"], RESULTS_VERSION, path)
         pages = (f"feedback/{Path(each['feedback']).name}" for each in results["students"])
         return results["seed"], list(zip(map(from_record, results["students"]), pages, strict=True))
     except (ValueError, LookupError, TypeError) as error:
