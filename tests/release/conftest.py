@@ -14,6 +14,11 @@ ROOT = Path(__file__).parents[2]
 RELEASES = ["216489b"]
 
 
+def since(commit):
+    """For a test of something that earlier releases did not have."""
+    return pytest.mark.parametrize("release", [commit], indirect=True)
+
+
 @dataclass(frozen=True)
 class Release:
     workbook: Path  # All but the package, so that what runs here gets today's.
