@@ -51,7 +51,7 @@ def test_trace_writes_a_page_on_which_html_stays_text(nanocore):
     assert nanocore("trace", write(HELLO | scenario), "--html", "a.html")[0] == 0
     page = Path("a.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;alert(1)" in page
-    assert "<script" not in page
+    assert page.count("<script") == 1
 
 
 def test_trace_warns_of_unused_replies_on_stderr(nanocore):

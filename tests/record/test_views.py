@@ -4,7 +4,10 @@ import pytest
 
 from nanocore import UserMessage
 from nanocore.errors import NanocoreError
-from nanocore.record import Received, Record, Request, Sent
+from nanocore.messages import SystemMessage
+from nanocore.record import Files, Received, Record, Request, Sent
+from nanocore.record.disk import Disk
+from nanocore.record.views.timeline import around
 from nanocore.workbook import lab
 from nanocore.workbook.lab import draw, nanobot
 
@@ -58,3 +61,48 @@ def test_the_page_of_a_crash_has_its_files_its_open_state_and_one_numbering():
     assert "12 degrees and dry" in at_crash
     assert texts(draw.trace(evidence.turns[0]))[-1][:2] == ["RUN", "✗ crashed"]
     assert [page.count(f"Request {number}, ") for number in (1, 2, 3)] == [1, 1, 1]
+
+
+def test_a_named_request_is_whole_and_says_in_words_what_changed():
+    system, a, b, c = SystemMessage("Be brief."), *map(UserMessage, "abc")
+    asked = [
+        Request(1, "m", (system, a, b), session="one"),
+        Request(2, "m", (system, c), session="other"),
+        Request(3, "m", (SystemMessage("Summarise."),), session="one"),
+        Request(4, "m", (system, b, c), session="one"),
+    ]
+    [view] = draw.requests(Record(tuple(asked)), 4).views
+    assert view.title == "Request 4, #4, to m. Since request 1: 2 same, 1 dropped, 1 new"
+    assert [(row[0], row[2]) for row in texts(view)] == [
+        ("0 same", "Be brief."),
+        ("dropped", "1 of request 1"),
+        ("1 same", "b"),
+        ("2 new", "c"),
+    ]
+    with pytest.raises(NanocoreError, match="no request 5"):
+        draw.requests(Record(tuple(asked)), 5)
+
+
+def test_a_window_keeps_the_numbers_names_the_sessions_and_gives_the_reason():
+    said = [Sent(str(n), session="ab"[n % 2], turn=n) for n in range(1, 3001)]
+    view = around(Record(tuple(said), "unknown"), 2007, "Too late.", before=1, after=1)
+    assert texts(view) == [
+        ["2006", "a", "#2006 ← 2006"],
+        ["2007", "b", "#2007 ← 2007\n▲ Too late."],
+        ["2008", "a", "#2008 ← 2008"],
+    ]
+
+
+def test_a_moment_with_no_words_of_its_own_can_be_the_wrong_one():
+    record = Record((Sent("", failed=True), Files(Disk())), "unknown")
+    assert texts(around(record, 2, "The key is here.")) == [
+        ["#1 ✗ fails, with no reply", "#2 its files\n▲ The key is here."]
+    ]
+
+
+def test_a_message_that_waited_on_the_bus_is_on_the_timeline_of_its_own_turn():
+    steps = [lab.Hold("state:SAVE"), lab.Send("book it"), lab.Send("ok"), lab.Release("state:SAVE")]
+    evidence = lab.run(lab.Scenario(model=["A", "B"], steps=steps, path="bus"))
+    for turn, question in (1, "→ book it"), (2, "→ ok"):
+        rows = texts(draw.timeline(evidence, turn=turn, lanes="messages"))
+        assert [row[-1] for row in rows if "→" in row[-1]] == [question]

@@ -1,13 +1,14 @@
-"""Views of messages: in a request, in a checkpoint, and in a session file."""
+"""Views of messages: as users saw them, in a request, in a checkpoint and in a session file."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from nanocore.messages import AssistantMessage, Json, Message, ToolMessage, from_dict
 from nanocore.pairing import find_faults
-from nanocore.record import Disk, Recorded
+from nanocore.record import Disk, Received, Recorded
+from nanocore.record.views.marks import in_turns
 from nanocore.record.views.view import Cell, Table, View, clip
 from nanocore.session.records import (
     DamagedLine,
@@ -25,6 +26,28 @@ def messages(items: Iterable[Message | Json], title: str = "Messages") -> View:
     typed = (item if isinstance(item, Message) else from_dict(item) for item in items)
     rows = [[Cell(str(index), faint=True), *message_cells(m)] for index, m in enumerate(typed)]
     return Table(title, ["", "role", "content", "notes"], rows)
+
+
+def talk(evidence: Recorded, title: str, wrong: Mapping[int, str] | None = None) -> Table:
+    """All that users sent and were sent, whole. `wrong` has a reason for some moments' numbers."""
+    record, rows, chat = evidence.record, [], ""
+    has_bus = any(received.on_bus for received in record.of(Received))
+    for mark in in_turns(record):
+        if mark.lane != "messages":
+            continue
+        # The answer to a command belongs to no turn, and so names no session.
+        chat = "" if mark.edge == "crash" else mark.session or chat
+        minutes, seconds = divmod(int(mark.seconds), 60)
+        turn = Cell(f"turn {mark.turn}", link=f"turn-{mark.turn}") if mark.turn else Cell()
+        moment, text = record.moments[mark.moment - 1], mark.text
+        if has_bus and isinstance(moment, Received) and not moment.on_bus:
+            text += " (a direct call)"
+        said = Cell(text, "red" if mark.is_failure else None)
+        if wrong and mark.moment in wrong:
+            said = Cell(f"{text}\n▲ {wrong[mark.moment]}", "red")
+        when = Cell(f"{minutes}:{seconds:02}", faint=True)
+        rows.append([Cell(f"#{mark.moment}", moment=mark.moment), when, turn, Cell(chat), said])
+    return Table(title, ["", "min:s", "turn", "session", "message"], rows)
 
 
 def session(source: Recorded | Disk, key: str | None = None, title: str | None = None) -> View:
@@ -80,7 +103,8 @@ def _record_cells(record: Record) -> list[Cell]:
             return [Cell("metadata", "teal"), Cell(clip("\n".join(facts), 600)), Cell(note)]
         case MessageRecord(_, message, command, latency_ms):
             notes = ["command"] if command else []
-            notes += [] if latency_ms is None else [f"latency_ms {latency_ms}"]
+            if latency_ms is not None:
+                notes.append(f"latency_ms {latency_ms}")
             return message_cells(message, *notes)
     return [Cell("damaged", "red"), Cell(), Cell()]
 
@@ -100,4 +124,6 @@ def message_cells(message: Message, *more_notes: str, whole: bool = False) -> li
     if isinstance(message, ToolMessage):
         notes.append(f"answers {message.tool_call_id}")
     role = Cell(message.role, ROLES[message.role])
-    return [role, Cell(cut(message.content, 400)), Cell("\n".join([*notes, *more_notes]))]
+    content = cut(message.content, 400)
+    rest = message.content[len(content) - 1 :] if content != message.content else ""
+    return [role, Cell(content, more=rest), Cell("\n".join([*notes, *more_notes]))]

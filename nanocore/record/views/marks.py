@@ -1,6 +1,7 @@
 """What each moment says on a timeline, and in which lane."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from nanocore import record as kinds
@@ -21,20 +22,51 @@ class Mark:
     edge: Edge = None
     moment: int = 0  # Its place in the record, counted from 1.
     parent: int = 0
+    session: str = ""
+
+    @property
+    def is_failure(self) -> bool:
+        return "✗" in self.text or self.edge == "crash"
 
 
 def marks(record: Record) -> list[Mark]:
     return [
-        Mark(moment.seconds, moment.turn, *said, number, moment.parent)
+        Mark(moment.seconds, moment.turn, *said, number, moment.parent, moment.session)
         for number, moment in enumerate(record.moments, start=1)
         if (said := describe(moment))
     ]
+
+
+def in_turns(record: Record) -> list[Mark]:
+    """The marks, with each message in the turn that took it up.
+
+    On a bus, a message is received outside any turn. It belongs to the turn that starts at once,
+    or else to the first that puts it to the model.
+    """
+    waiting, started = defaultdict[str, dict[int, str]](dict), {0}
+    turn_of: dict[int, int] = {}
+    for number, moment in enumerate(record.moments, start=1):
+        texts, taken = waiting[moment.session], []
+        if isinstance(moment, kinds.Received) and not moment.turn:
+            texts[number] = moment.text
+        elif isinstance(moment, kinds.Request):
+            asked = next((m.content for m in reversed(moment.messages) if m.role == "user"), "")
+            taken = [at for at, text in texts.items() if f"\n{text}\n" in f"\n{asked}\n"]
+        elif moment.turn not in started and number - 1 in texts:
+            taken = [number - 1]
+        started.add(moment.turn)
+        for at in taken:
+            turn_of[at] = moment.turn
+            del texts[at]
+    return [replace(m, turn=turn_of[m.moment]) if m.moment in turn_of else m for m in marks(record)]
 
 
 def describe(moment: Moment) -> tuple[Lane, str, Edge] | None:
     match moment:
         case kinds.Received(text):
             return "messages", f"→ {text}", None
+        case kinds.Sent("", failed):
+            return "messages", "✗ fails, with no reply" if failed else "← (an empty reply)", None
         case kinds.Sent(text, failed):
             return "messages", f"{'✗' if failed else '←'} {text}", None
         case kinds.Note(text):

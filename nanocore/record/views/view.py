@@ -64,10 +64,15 @@ class Cell:
     tint: str | None = None
     faint: bool = False  # Something carried over from before, rather than something new.
     bar: float | None = None  # A share from 0 to 1, drawn in place of text.
+    more: str = ""  # Folded away under the text. A terminal leaves it out.
+    moment: int = 0  # On a page, the cell is this moment's place or a link to it.
+    link: str = ""  # On a page, the id that the cell links to.
 
     def html(self) -> str:
         style, content = CELL, escape(self.text)
         colour = TINTS[self.tint or "grey"][0]
+        if self.more:
+            content = f"<details><summary>{content}</summary>{escape(self.more)}</details>"
         if self.bar is not None:
             bar = f"width:{round(240 * self.bar)}px;height:14px;background-color:rgb({colour})"
             content = f'<div style="{bar}"></div>'

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import secrets
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +16,11 @@ from nanocore.errors import NanocoreError, require_version
 from nanocore.jsonl import dump_line
 from nanocore.log import Entry
 from nanocore.messages import Json
-from nanocore.record import Crashed, Files, Received, Record, Sent, StateStart, file
-from nanocore.record.views import report
-from nanocore.record.views.requests import each_request
+from nanocore.record import Files, Record, file
+from nanocore.record.views.conversation import talk
+from nanocore.record.views.page import Section, record_page
+from nanocore.record.views.requests import sheets
+from nanocore.record.views.timeline import around
 from nanocore.record.views.view import Cell, Table, View
 from nanocore.workbook import lab
 from nanocore.workbook.course.incidents import answer as answers
@@ -135,7 +138,7 @@ class Incident:
 
     def messages(self) -> View:
         """The complaint, and all that users sent and were sent."""
-        return _messages(self.record, self.complaint)
+        return talk(self, self.complaint)
 
     def turn(self, number: int) -> View:
         """One turn's timeline, requests and log."""
@@ -143,8 +146,10 @@ class Incident:
             raise NanocoreError(
                 f"There is no turn {number}: they are 1 to {len(self.record.turns)}."
             )
-        asked = [view for request, view in each_request(self.record) if request.turn == number]
-        return _turn(self.record, self.log, number, asked)
+        title = f"{self.record.turns[number].moments[0].session}: timeline"
+        timeline = draw.timeline(self, turn=number, numbers=True, title=title)
+        asked = [s.table(whole=True) for s in sheets(self.record) if s.request.turn == number]
+        return draw.stack(timeline, *asked, _logs(self.log).get(number, draw.stack()))
 
     def run(self, scenario: lab.Scenario | None = None) -> Record:
         """Run a scenario, or scenario.json, on this case's runtime. A graded case's is withheld."""
@@ -213,10 +218,8 @@ class Incident:
             ("modelled on", fault.link or "A fault seen in nanobot 0.2.2"),
             ("scenario", _scenario_text(reference_scenario(truth.fault)).rstrip()),
         ]
-        views = [draw.timeline(self, turn=truth.turn, numbers=True, wrong=at)]
-        if not self.record.moments[at - 1].turn:  # A command's reply is in no turn's timeline.
-            views.append(_messages(self.record, "The day's messages", wrong=at))
-        return draw.stack(draw.table("The fault", ["", ""], rows), *views, draw.source(fault.part))
+        told = draw.table("The fault", ["", ""], rows)
+        return draw.stack(told, around(self, at), draw.source(fault.part))
 
     def _practice(self, what: str) -> Truth:
         if not self._truth:
@@ -310,57 +313,16 @@ def _scenario_text(scenario: Json) -> str:
     return "{\n" + ",\n".join(f'  "{k}": {value(v)}' for k, v in scenario.items()) + "\n}\n"
 
 
-def _messages(record: Record, title: str, wrong: int = 0) -> View:
-    rows, chat = [], ""
-    for number, moment in enumerate(record.moments, start=1):
-        # A command's answer belongs to no turn, and so names no chat.
-        chat = moment.session or chat
-        match moment:
-            case Received(text, on_bus):
-                said = Cell(f"→ {text}" + ("" if on_bus else " (a direct call)"))
-            case Sent(text, failed):
-                said = Cell(f"← {text}", "red" if failed else "grey")
-            case Crashed():
-                said, chat = Cell("The process is killed, and starts again.", "red"), ""
-            case _:
-                continue
-        if number == wrong:
-            said = Cell(f"{said.text}\n▲ first wrong moment", "red")
-        minutes, seconds = divmod(int(moment.seconds), 60)
-        place = (f"#{number}", f"{minutes}:{seconds:02}", _turn_of(record, number) or "")
-        rows.append([*(Cell(str(each), faint=True) for each in place), Cell(chat), said])
-    return Table(title, ["", "min:s", "turn", "chat", "message"], rows)
-
-
-def _turn_of(record: Record, number: int) -> int:
-    """A message is received outside the turn that it then starts."""
-    moment, following = record.moments[number - 1 : number + 1]
-    begins = isinstance(moment, Received) and isinstance(following, StateStart)
-    return following.turn if begins else moment.turn
-
-
-def _turn(record: Record, log: list[Entry], number: int, asked: list[View]) -> View:
+def _logs(log: Sequence[Entry]) -> dict[int, View]:
+    """What the log says of each turn, by the turn's number."""
     ids = [e.scope("nanocore.turn.id") for e in log if e.event == "nanocore.turn.started"]
-    told = [e for e in log if e.scope("nanocore.turn.id") == ids[number - 1]]
-    told = [e for e in told if "level" in e.fields or e.event in TOLD]
-    title = f"{record.turns[number].moments[0].session}: timeline"
-    timeline = draw.timeline(record, turn=number, numbers=True, title=title)
-    return draw.stack(timeline, *asked, draw.log(told, "From the log"))
+    told = [e for e in log if "level" in e.fields or e.event in TOLD]
+    return {
+        number: draw.log((e for e in told if e.scope("nanocore.turn.id") == id), "From the log")
+        for number, id in enumerate(ids, start=1)
+    }
 
 
 def _page(case: CaseFile, tag: str) -> str:
-    record, (before, after) = case.record, (files.disk for files in case.record.of(Files))
-    requests = each_request(record)
-    sections = [
-        (
-            f"Turn {number}, in {turn.moments[0].session}",
-            _turn(record, list(case.log), number, [v for r, v in requests if r.turn == number]),
-        )
-        for number, turn in record.turns.items()
-    ]
-    for when, disk in ("start", before), ("end", after):
-        keys = disk.session_files
-        sections += [(f"The file of {k} at the {when}", draw.session(disk, k)) for k in keys]
-    body = _messages(record, "The day's messages").html()
-    body += "".join(report.folded(*section) for section in sections)
-    return report.document(f"Incident {tag}", f"{case.chat} writes: {case.complaint}", body)
+    section = Section("", case.record, for_turns=_logs(case.log))
+    return record_page(f"Incident {tag}", f"{case.chat} writes: {case.complaint}", [section])

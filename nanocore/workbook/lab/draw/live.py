@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nanocore.bus.events import OutboundMessage
 from nanocore.log import Entry
 from nanocore.providers.base import Usage
 from nanocore.record import Recorded
-from nanocore.record.views import report
+from nanocore.record.views.page import Section, record_page
 from nanocore.record.views.view import Cell, Table, View, clip, side_by_side, stack, table
 from nanocore.session.session import Session
 from nanocore.workbook.lab.evidence import Evidence, Turn
@@ -64,11 +65,12 @@ def log(entries: Iterable[Entry], title: str = "Log entries") -> View:
 
 
 def page(evidence: Recorded, title: str, description: str = "") -> str:
-    """One HTML document with no scripts and nothing to fetch."""
-    if not isinstance(evidence, Evidence):
-        return report.page(evidence, title, description)
-    inside = {turn.number: _inside(turn) for turn in evidence.turns}
-    return report.page(evidence, title, description, inside, [log(evidence.log, "Structured log")])
+    """One HTML document with nothing to fetch."""
+    section = Section("", evidence.record)
+    if isinstance(evidence, Evidence):
+        inside = {turn.number: _inside(turn) for turn in evidence.turns}
+        section = replace(section, for_turns=inside, last=[log(evidence.log, "Structured log")])
+    return record_page(title, description, [section])
 
 
 def _inside(turn: Turn) -> View:
