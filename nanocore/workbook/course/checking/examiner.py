@@ -94,7 +94,9 @@ class Examiner:
         import_from(exercise.folder, but=strays(exercise, *self.job.extra_checks))
         sys.dont_write_bytecode = True
         os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
-        options = [f"--config-file={_NO_SETTINGS}", f"--rootdir={exercise.folder}", "--noconftest"]
+        # pytest expands variables in --rootdir, once. A folder's own name may contain `$HOME`.
+        os.environ["NANOCORE_CHECKS"] = str(exercise.folder)
+        options = [f"--config-file={_NO_SETTINGS}", "--rootdir=$NANOCORE_CHECKS", "--noconftest"]
         options += [f"-pno:{name}" for name in UNUSED_PLUGINS.split()]
         pytest.main([*options, "--import-mode=importlib"], plugins=[self])
 

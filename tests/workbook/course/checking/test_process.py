@@ -206,7 +206,7 @@ def test_a_kill_is_no_verdict(tmp_path, name):
     assert name in failure(result).message
 
 
-@pytest.mark.parametrize("folder", ["CS101 [Fall]", "Übung é; 100% (a&b) 'c'", "-x"])
+@pytest.mark.parametrize("folder", ["CS101 [Fall]", "Übung é; 100% (a&b) 'c'", "-x", "$HOME"])
 def test_the_name_of_the_folder_changes_nothing(tmp_path, folder):
     extra = tmp_path / folder / "[hidden]" / "checks.py"
     extra.parent.mkdir(parents=True)
