@@ -33,7 +33,11 @@ def bars(title: str, values: Mapping[str, float], unit: str = "", up_to: float =
     """Any named amounts, as bars. Charts with the same `up_to` have the same scale."""
     largest = max([up_to, *values.values()]) or 1
     rows = [
-        [Cell(name), Cell(f"{value:g}"), Cell(tint="purple", bar=max(value, 0) / largest)]
+        [Cell(name), Cell(_amount(value)), Cell(tint="purple", bar=max(value, 0) / largest)]
         for name, value in values.items()
     ]
     return Table(title, ["", unit, ""], rows)
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:g}"

@@ -9,6 +9,7 @@ import tomllib
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from difflib import get_close_matches
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +20,10 @@ from nanocore.security.terminal import printable
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-CHANGED = "This run is not the one that the lesson explains, where the answer is {}."
+CHANGED = "This run is not the one that the lesson explains. In that one, the answer is {}."
 WAITING = "No guess yet for {}. Write yours in place of the dots above, and run both cells."
 TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
+FORMS = {bool: "True or False", float: "a number, with no unit"}
 
 
 class Predictions:
@@ -50,11 +52,18 @@ class Predictions:
     def check(self, *evidence: View | str, **found: object) -> View:
         """Compare the guesses with what a run found. Until all are made, the rest is folded."""
         self._require(found)
-        verdicts = [
-            Verdict(name, self._guesses.get(name, ...), value, self._reasons[name])
-            for name, value in found.items()
-        ]
-        return Checked(verdicts, evidence)
+        reasons = self._reasons
+        changed = not all(_agree(reasons[n]["answer"], found[n], reasons[n]) for n in found)
+        verdicts, unread = [], {}
+        for name, value in found.items():
+            guess = self._guesses.get(name, ...)
+            try:
+                guess = _read(guess, value, reasons[name])
+            except ValueError as form:
+                unread[name] = f"{name}: {shown(guess)} is not a possible answer. Write {form}."
+                guess = ...
+            verdicts.append(Verdict(name, guess, value, reasons[name], changed))
+        return Checked(verdicts, evidence, unread)
 
     def _require(self, names: Mapping[str, object]) -> None:
         for name in names:
@@ -70,28 +79,31 @@ class Verdict:
     guess: object
     found: object
     reason: Mapping[str, Any]
+    changed: bool  # The learner has changed the scenario, so the reason is about another run.
 
     @property
     def right(self) -> bool:
-        return difference(self.guess, self.found) is None
+        return _agree(self.guess, self.found, self.reason)
 
     def headline(self) -> str:
-        if self.guess is ...:
-            return f"{self.name}: {shown(self.found)}"
+        said, found = shown(self.guess), shown(self.found)
+        where = difference(self.guess, self.found)
         if self.right:
-            return f"✓ {self.name}: {shown(self.found)}, as you said."
-        said = f"you said {shown(self.guess)}, and the run gave {shown(self.found)}."
-        return f"✗ {self.name}: {said} {difference(self.guess, self.found)}".rstrip()
+            close = f"and your {said} is close enough"
+            return f"✓ {self.name}: {found}, {'as you said' if where is None else close}."
+        if self.guess is ... or self.changed:
+            return f"{self.name}: {found}"
+        return f"✗ {self.name}: you said {said}, and the run gave {found}. {where}".rstrip()
 
     def why(self) -> str:
-        if difference(self.reason["answer"], self.found) is not None:
-            return f"{CHANGED.format(shown(self.reason['answer']))} {self.reason['why']}"
+        if self.changed:
+            return CHANGED.format(shown(self.reason["answer"]))
         slips = self.reason.get("wrong", {})
         notes = [slips[slip] for slip in slips if difference(slip, self.guess) is None]
         return " ".join([*notes, self.reason["why"]])
 
     def html(self) -> str:
-        tint = "grey" if self.guess is ... else "green" if self.right else "red"
+        tint = "green" if self.right else "grey" if self.guess is ... or self.changed else "red"
         head = f'<div style="font-weight:bold">{escape(self.headline())}</div>'
         from markdown_it import MarkdownIt  # Every check imports the lab, and none needs this.
 
@@ -104,14 +116,16 @@ class Verdict:
 class Checked(View):
     verdicts: Sequence[Verdict]
     evidence: Sequence[View | str]
+    unread: Mapping[str, str]  # What to say of each guess that has the wrong form.
 
     def __post_init__(self) -> None:
         made = [verdict.headline() for verdict in self.verdicts if verdict.guess is not ...]
         object.__setattr__(self, "title", " ".join([*made, self._waiting()]).strip())
 
     def _waiting(self) -> str:
-        names = [verdict.name for verdict in self.verdicts if verdict.guess is ...]
-        return WAITING.format(", ".join(names)) if names else ""
+        names = [v.name for v in self.verdicts if v.guess is ... and v.name not in self.unread]
+        unmade = [WAITING.format(", ".join(names))] if names else []
+        return " ".join([*self.unread.values(), *unmade])
 
     def html(self) -> str:
         made = "".join(v.html() for v in self.verdicts if v.guess is not ...)
@@ -136,6 +150,48 @@ class Checked(View):
         return Group(
             *parts, *(e if isinstance(e, View) else Text(printable(e)) for e in self.evidence)
         )
+
+
+def _read(guess: object, found: object, reason: Mapping[str, Any]) -> object:
+    """The guess, in the words of the `choices`. A ValueError names the form that is wanted."""
+    if guess is ... or isinstance(found, Mapping) or difference(guess, found) is None:
+        return guess
+    choices = reason.get("choices", [])
+    if isinstance(found, Set | list | tuple):
+        words = [_plain(item) for item in _items(guess)]
+        if choices and (words == ["all"] or (words == ["both"] and len(choices) == 2)):
+            return choices
+        return [_choice(item, choices, "some") for item in _items(guess)] if choices else guess
+    if choices:
+        return _choice(guess, choices, "one")
+    kind = type(_plain(found))
+    if (
+        kind in FORMS
+        and type(_plain(guess)) is not kind
+        and guess not in [*reason.get("wrong", ())]
+    ):
+        raise ValueError(FORMS[kind])
+    return guess
+
+
+def _choice(item: object, choices: Sequence[object], how_many: str) -> object:
+    """`moved.example` will do for `moved`, and `BUILD` for `state:BUILD`."""
+    ours = set(re.split("[.:/]+", str(_plain(item))))
+    meant = [choice for choice in choices if difference(item, choice) is None]
+    for choice in [] if meant else choices:
+        theirs = set(re.split("[.:/]+", str(_plain(choice))))
+        if isinstance(choice, str) and (ours <= theirs or theirs <= ours):
+            meant.append(choice)
+    if len(meant) != 1:
+        raise ValueError(f"{how_many} of {_listed(choices)}")
+    return meant[0]
+
+
+def _agree(guess: object, found: object, reason: Mapping[str, Any]) -> bool:
+    a, b = _plain(guess), _plain(found)
+    if isinstance(a, float) and isinstance(b, float) and abs(a - b) <= reason.get("within", 0):
+        return True
+    return difference(guess, found) is None
 
 
 def difference(guess: object, found: object) -> str | None:
@@ -174,23 +230,31 @@ def difference(guess: object, found: object) -> str | None:
 
 
 def shown(value: object) -> str:
-    if isinstance(value, Set) and value:
-        return (
-            "{" + _listed(sorted(value, key=str)) + "}"
-        )  # A set's own order changes between runs.
-    return "none" if isinstance(value, Set) else repr(value)
+    if isinstance(value, Set):  # A set's own order changes between runs.
+        return "{" + _listed(sorted(value, key=str)) + "}" if value else "none"
+    if isinstance(value, int) and abs(value) >= 10_000:
+        return f"{value:,}"
+    return repr(getattr(value, "__name__", value))
 
 
 def _plain(value: object) -> object:
+    value = value.name if isinstance(value, Enum) else getattr(value, "__name__", value)
     if isinstance(value, str):
-        word = value.strip().casefold()
-        return float(word) if re.fullmatch(r"-?\d+(\.\d+)?", word) else TRUTHS.get(word, word)
+        word = value.strip(" \t\n`'\"").casefold()
+        if re.fullmatch(r"-?(\d+|\d{1,3}([,_ ]\d{3})+)(\.\d+)?", word):
+            return float(re.sub("[,_ ]", "", word))
+        return TRUTHS.get(word, word)
     return float(value) if type(value) is int else value
 
 
 def _items(guess: object) -> list[object]:
+    if guess is None or _plain(guess) in ("none", "nothing", "neither"):
+        return []
     if isinstance(guess, str):
-        return [item for item in guess.split("," if "," in guess else None) if item.strip()]
+        text = guess.strip("[]{}() ").replace(" and ", ", ")
+        if ", " in text:  # Then a comma with no space after it is inside a number.
+            text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)
+        return [item for item in text.split("," if "," in text else None) if item.strip()]
     return list(guess) if isinstance(guess, list | tuple | Set | dict) else [guess]
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from nanocore.agent.turn import TurnState
 from nanocore.errors import NanocoreError
 from nanocore.workbook.lab import draw
 from nanocore.workbook.lab.predictions import Predictions, difference
@@ -13,6 +14,21 @@ wrong.8 = "You counted every state."
 [stored_in]
 answer = "BUILD"
 why = "The question comes first."
+
+[leaks]
+answer = ["moved", "fickle"]
+choices = ["news", "moved", "fickle", "state:SAVE"]
+why = ""
+
+[ways]
+answer = ["direct", "bus"]
+choices = ["direct", "bus"]
+why = ""
+
+[tokens]
+answer = 270000
+within = 30000
+why = "It adds up."
 """
 EVIDENCE = draw.table("Trace", ["state"], [["RESPOND"]])
 
@@ -57,6 +73,53 @@ def test_the_run_decides_what_is_right_even_if_the_scenario_was_changed(quiz):
     assert "✓ entries" in text and "not the one that the lesson explains" in text
 
 
+def test_a_changed_run_gets_no_explanation_of_the_old_one_and_marks_no_guess_wrong(quiz):
+    quiz.guess(entries=7, stored_in="BUILD")
+    html = quiz.check(entries=3, stored_in="BUILD").html()
+    assert "entries: 3" in html and "In that one, the answer is 7" in html
+    assert not any(text in html for text in ("✗", "DONE has no", "The question comes first"))
+
+
+@pytest.mark.parametrize(
+    ("name", "guess", "found"),
+    [
+        ("leaks", ["moved.example", "http://Fickle.example/"], {"moved", "fickle"}),
+        ("leaks", "save", {"state:SAVE"}),
+        ("ways", "both", {"direct", "bus"}),
+        ("ways", "All", {"direct", "bus"}),
+    ],
+)
+def test_a_choice_may_be_named_in_other_ways(quiz, name, guess, found):
+    quiz.guess(**{name: guess})
+    assert str(quiz.check(**{name: found})).startswith("✓")
+
+
+@pytest.mark.parametrize(
+    ("name", "guess", "found", "form"),
+    [
+        ("entries", "7 entries", 7, "a number"),
+        ("entries", "maybe", True, "True or False"),
+        ("leaks", "both", {"moved", "fickle"}, "some of 'news', 'moved'"),
+        ("leaks", "not moved", {"moved", "fickle"}, "some of"),
+        ("leaks", "moved.fickle", {"moved", "fickle"}, "some of"),
+    ],
+)
+def test_a_guess_in_another_form_is_told_the_form_and_not_the_answer(
+    quiz, name, guess, found, form
+):
+    quiz.guess(**{name: guess})
+    seen = unfolded(quiz.check(EVIDENCE, **{name: found}))
+    assert f"Write {form}" in seen
+    assert not any(text in seen for text in ("✗", "RESPOND", "No guess yet"))
+
+
+@pytest.mark.parametrize(("guess", "mark"), [("270,000", "✓"), (280_000, "✓"), (180_000, "✗")])
+def test_an_estimate_is_shown_the_true_figure(quiz, guess, mark):
+    quiz.guess(tokens=guess)
+    text = str(quiz.check(tokens=276_910))
+    assert text.startswith(mark) and "276,910" in text and "It adds up." in text
+
+
 def test_a_guess_stays_text(quiz):
     quiz.guess(stored_in="<b>\x1b[2J")
     view = quiz.check("<i>", stored_in="BUILD")
@@ -75,6 +138,15 @@ def test_a_guess_stays_text(quiz):
         (["b", "a"], {"a", "b"}),
         ("a", {"a"}),
         ({}, set()),
+        ("None", set()),
+        (None, []),
+        ("270,000", 270000),
+        ("[20, 2,000, 20]", [20, 2000, 20]),
+        ("20,200", [20, 200]),
+        ("a, b and c", {"a", "b", "c"}),
+        (int, "int"),
+        ([KeyError], {"KeyError"}),
+        (TurnState.BUILD, "BUILD"),
         ({"A": "1"}, {"a": 1}),
     ],
 )
