@@ -59,6 +59,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add("--from", dest="folder", type=Path, metavar="DIR", help="Check the answers in DIR.")
     add("--json", action="store_true", help="Print the results as JSON.")
     add("--strict", action="store_true", help="Fail if any is not begun.")
+    add("--route", choices=["short", "full"], help="Follow this route from now on.")
     add("--seed", type=int, default=0, metavar="N", help="Draw other situations.")
     add("--only", metavar="CHECK", help="Run one check.")
     add("--case", type=int, metavar="N", help="Run one case of that check.")
@@ -76,17 +77,22 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 
 def run_check(arguments: list[str]) -> int:
     """Returns the exit status."""
+    from nanocore.workbook.course.learning.learner import choose_route, on_route
     from nanocore.workbook.course.learning.progress import check_all, check_one, current
 
     given = _parse(arguments)
     report = open_report(given.folder, given.hidden)
     book, options = report.book, {"seed": given.seed, "hidden": given.hidden}
+    if given.route:
+        choose_route(book, given.route)
     if given.exercise:
         options |= {"only": given.only, "case": given.case, "pdb": given.pdb}
         results = [check_one(book, book.exercise(given.exercise), given.folder, **options)]
         lines = report.exercise(results[0], partial=bool(given.only))
     else:
         results = check_all(book, given.folder, **options)
+        if given.route or not (given.json or given.strict):  # A script gets what it asks for.
+            results = on_route(book, results)
         lines = report.course(results, current(results))
     if given.json:
         by_number = sorted(results, key=lambda result: result.id)

@@ -43,7 +43,7 @@ def watch(
     """Check an exercise each time you save it."""
     from rich.console import Console
 
-    from nanocore.workbook.course.learning import progress
+    from nanocore.workbook.course.learning import learner, progress
     from nanocore.workbook.course.learning.watching import saves
 
     report = open_report()
@@ -56,7 +56,7 @@ def watch(
             elif saved:
                 lines = report.stages(list(progress.check_stages(book, saved)))
             else:
-                results = progress.check_all(book)
+                results = learner.on_route(book, progress.check_all(book))
                 lines = report.course(results, progress.current(results))
             if sys.stdout.isatty():
                 Console().clear()
@@ -68,13 +68,13 @@ def watch(
 @app.command()
 def hint(exercise: MaybeNamed = None) -> None:
     """Show the next hint, by default for the exercise that you are on."""
-    from nanocore.workbook.course.learning.learner import reveal_hint
+    from nanocore.workbook.course.learning.learner import on_route, reveal_hint
     from nanocore.workbook.course.learning.progress import check_all, current
 
     report = open_report()
     if not exercise:
-        if (result := current(check_all(report.book))) is None:
-            _say("Every exercise passes. Name one to see its hints.")
+        if (result := current(on_route(report.book, check_all(report.book)))) is None:
+            _say("Every exercise on your route passes. Name one to see its hints.")
             return
         exercise = result.id
     chosen = report.book.exercise(exercise)

@@ -143,6 +143,23 @@ def test_unreadable_progress_is_left_alone(text, words):
     assert path.read_text(encoding="utf-8") == text
 
 
+def test_the_short_route_is_followed_until_it_is_left():
+    with pytest.raises(NanocoreError, match="No exercise in this workbook is on the short route"):
+        nanocore("check --route short")
+    about = TWO.with_name("exercise.toml")
+    about.write_text(f"short_route = true\n{about.read_text('utf-8')}", encoding="utf-8")
+    assert "nanocore check --route short" in nanocore("check").stdout
+    for line in ("check --route short", "check", "hint"):
+        assert "xercise 02" in nanocore(line).stdout
+    TWO.write_text(RIGHT, encoding="utf-8")
+    assert "Every exercise on the route passes." in nanocore("check").stdout
+    assert marks("check --strict") == (1, [("todo", 0), ("passed", 3)])
+    assert marks("check --strict --route short") == (0, [("passed", 3)])
+    assert "Next is exercise 01" in nanocore("check --route full").stdout
+    ONE.write_text(NO_UPPER_LIMIT, encoding="utf-8")
+    assert "You are on exercise 01" in nanocore("check --route short").stdout
+
+
 def test_reset_keeps_every_backup():
     scaffold = ONE.read_bytes()
     for work in (b"first", b"second", scaffold):

@@ -37,6 +37,7 @@ class Exercise:
     minutes: int
     hints: tuple[str, ...]
     shared: str = ""  # The file in `exercises/` that this and other stages grow, if it is a stage.
+    short_route: bool = False
 
     @classmethod
     def load(cls, folder: Path) -> "Exercise":
@@ -52,7 +53,9 @@ class Exercise:
         shared = about.get("answer", "")
         if shared != "" and not re.fullmatch(r"\w+\.py", str(shared)):
             raise NanocoreError(f'{path}: `answer` is the name of a file, such as "my_agent.py".')
-        return cls(folder.resolve(), **{key: about[key] for key in shape}, shared=shared)
+        given = {key: about[key] for key in shape}
+        short_route = about.get("short_route") is True
+        return cls(folder.resolve(), **given, shared=shared, short_route=short_route)
 
     @property
     def id(self) -> str:

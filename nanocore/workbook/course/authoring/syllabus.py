@@ -34,6 +34,11 @@ def syllabus(book: Workbook) -> Iterator[str]:
         cells = [_title(book, number), ", ".join(exercise.number for exercise in exercises)]
         cells += [str(sum(map(_points, exercises))), f"{minutes / 60:.1f}", f"{so_far / 60:.1f}"]
         yield "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+    if route := [exercise for exercise in book.in_lesson_order() if exercise.short_route]:
+        lessons = dict.fromkeys(exercise.lesson for exercise in route)
+        minutes = LESSON_MINUTES * len(lessons) + sum(exercise.minutes for exercise in route)
+        yield f"\nThe short route takes {minutes / 60:.1f} hours: lessons {', '.join(lessons)},"
+        yield f"with exercises {', '.join(exercise.number for exercise in route)}."
     yield "\n## Usual mistakes\n"
     yield "Each is a wrong answer that the exercise is proved to reject, under the check that does."
     for exercise in book.in_lesson_order():

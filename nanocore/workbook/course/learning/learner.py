@@ -1,5 +1,6 @@
-"""The rest of the learner's loop: hints, starting again, and handing in."""
+"""The rest of the learner's loop: hints, the route, and starting again."""
 
+import contextlib
 import itertools
 import json
 from pathlib import Path
@@ -7,24 +8,44 @@ from typing import Any
 
 from nanocore.atomic import write_whole
 from nanocore.errors import NanocoreError, require_version
+from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.exercise import Exercise
 from nanocore.workbook.course.workbook import Workbook
 
+PROGRESS = ".nanocore/progress.json"
 PROGRESS_VERSION = 1
 
 
 def reveal_hint(book: Workbook, exercise: Exercise) -> tuple[str, ...]:
     """The hints seen so far, and one more if any is left."""
-    path = book.root / ".nanocore" / "progress.json"
-    progress = _read_progress(path)
+    progress = _read_progress(book)
     seen = min(progress["hints"].get(exercise.id, 0) + 1, len(exercise.hints))
     progress["hints"][exercise.id] = seen
-    path.parent.mkdir(exist_ok=True)
-    write_whole(path, json.dumps(progress, indent=2) + "\n")
+    _write_progress(book, progress)
     return exercise.hints[:seen]
 
 
-def _read_progress(path: Path) -> dict[str, Any]:
+def choose_route(book: Workbook, route: str) -> None:
+    if route == "short" and not any(exercise.short_route for exercise in book.exercises):
+        raise NanocoreError("No exercise in this workbook is on the short route.")
+    _write_progress(book, _read_progress(book) | {"route": route})
+
+
+def on_route(book: Workbook, results: list[Result]) -> list[Result]:
+    """On the short route, leave out the other exercises, unless the learner has begun them."""
+    with contextlib.suppress(NanocoreError):  # A damaged file must not stop a check.
+        if _read_progress(book).get("route") == "short":
+            return [r for r in results if r.status != "todo" or book.exercise(r.id).short_route]
+    return results
+
+
+def _write_progress(book: Workbook, progress: dict[str, Any]) -> None:
+    (book.root / PROGRESS).parent.mkdir(exist_ok=True)
+    write_whole(book.root / PROGRESS, json.dumps(progress, indent=2) + "\n")
+
+
+def _read_progress(book: Workbook) -> dict[str, Any]:
+    path = book.root / PROGRESS
     if not path.exists():
         return {"version": PROGRESS_VERSION, "hints": {}}
     try:
@@ -35,7 +56,7 @@ def _read_progress(path: Path) -> dict[str, Any]:
     match progress:
         case {"hints": dict(hints)} if {*map(type, hints.values())} <= {int}:
             return progress
-    raise NanocoreError(f"{path} is damaged. It only counts the hints you have seen: delete it.")
+    raise NanocoreError(f"{path} is damaged. It holds only your hints and route: delete it.")
 
 
 def reset(book: Workbook, exercise: Exercise) -> Path | None:

@@ -99,9 +99,14 @@ class Report:
         yield [
             ("strong", f"{passed} of {len(results)} exercises passed, {points} of {most} points.")
         ]
+        is_short = len(results) < len(self.book.exercises)
+        if is_short or (not begun and any(each.short_route for each in self.book.exercises)):
+            note = "This is the short route. For all exercises" if is_short else "For a short route"
+            switch = self.command("check", options=f"--route {'full' if is_short else 'short'}")
+            yield [("faint", f"{note}: "), ("command", switch)]
         yield []
         if current is None:
-            yield [("good", "Every exercise passes.")]
+            yield [("good", f"Every exercise {'on the route ' if is_short else ''}passes.")]
             return
         exercise = self.book.exercise(current.id)
         label = "Next is" if current.status == "todo" else "You are on"
