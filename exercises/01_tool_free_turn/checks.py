@@ -38,7 +38,7 @@ def why_states(message, fails_in):
     if message in COMMANDS:
         route, why = STATES[:3], "COMMAND answers a command itself, and goes straight to DONE."
     else:
-        route, why = STATES, "This is no command, so COMMAND passes it on, towards the model."
+        route, why = STATES, "This is not a command, so COMMAND passes it on, towards the model."
     if fails_in in route:
         return f"{why} {fails_in} raises, and still gets its entry, which is the last."
     unreached = f" The turn never comes to {fails_in}." if fails_in else ""
@@ -102,7 +102,7 @@ def test_the_request_is_predicted(answer, rng, case):
         "/new archives all that came before it, so the history starts afresh."
         if "/new" in case
         else "Earlier turns are replayed, but a command and its answer are never sent to the "
-        "model. A word with a slash that is no command is ordinary text."
+        "model. A word with a slash that is not a command is ordinary text."
     )
     expect(predicted, sent, "the request", why=why)
 

@@ -105,7 +105,7 @@ def test_tool_runs_are_predicted(answer, rng, case):
     with predicting():
         predicted = answer.predict_tools(copy.deepcopy(case))
     why = (
-        "An unknown name and invalid arguments are turned away before any of the tool's code runs. "
+        "An unknown name and invalid arguments are rejected before any of the tool's code runs. "
         "A tool that raises has run, but only a call that worked counts as used."
     )
     expect(predicted, {"ran": ran, "used": turn.ctx.tools_used}, "the tools", why=why)

@@ -172,7 +172,7 @@ def test_a_run_is_priced_by_its_model(answer, rng):
 
 @points(1)
 def test_an_unknown_price_is_not_zero(answer, rng):
-    """After a run on a model with no price, that session's cost is None for good."""
+    """After a run on a model with no price, that session's cost is None from then on."""
     books = Books(rng)
     key, other, _ = books.keys
     steps = []

@@ -58,7 +58,7 @@ def troubled_chat(rng):
 @points(3)
 @cases("suspect", "suspect, after a filtered turn", "healthy", "suspect, twice")
 def test_the_evidence_is_named(answer, rng, case):
-    """find_evidence gives the first turn that the window spoiled and the line at fault, or None."""
+    """find_evidence gives the first turn that the window broke and the line at fault, or None."""
     lookups, limit = troubled_chat(rng)
     if case == "suspect, twice":
         lookups, limit = [2, 0, 1, 0], 2
@@ -90,7 +90,7 @@ def test_your_tests_catch_hasty_fixes(answer):
     """Your tests also catch a fix that still breaks rule 3, and one that breaks rule 4."""
     suite = Suite(answer, "trim", by_contract)
     suite.must_catch(half_fixed, "a fix that keeps rule 3 only if no reply has several calls")
-    suite.must_catch(too_cautious, "a fix that keeps rule 3 by sending nothing when in doubt")
+    suite.must_catch(too_cautious, "a fix that keeps rule 3 by sending an empty history")
 
 
 @points(3)

@@ -19,7 +19,7 @@ def test_your_tests_accept_right_code(answer):
 
 @points(2)
 def test_giving_up_too_soon_is_caught(answer):
-    """Rule 2: your tests notice when any kind of passing failure is not retried."""
+    """Rule 2: your tests notice when any kind of transient error is not retried."""
     suite = suite_of(answer)
     for what, when in {
         "a broken connection": lambda status: status is None,
@@ -34,7 +34,7 @@ def test_giving_up_too_soon_is_caught(answer):
 
 @points(2)
 def test_hopeless_retries_are_caught(answer):
-    """Rules 3 and 4: your tests notice when a hopeless request is retried."""
+    """Rules 3 and 4: your tests notice when a permanent error is retried."""
     suite = suite_of(answer)
     suite.must_catch(versions.retries_any_status, "a version that retries every status")
     suite.must_catch(versions.reads_the_message, "a version that finds '500' in the message")
@@ -66,7 +66,7 @@ def test_mishandled_streams_are_caught(answer):
     """Rule 8: your tests notice when text or reasoning has the wrong effect on retries."""
     suite, mistaking = suite_of(answer), versions.mistaking_deltas_for
     suite.must_catch(mistaking("reasoning"), "a version that retries after text was shown")
-    suite.must_catch(mistaking("text"), "a version that gives up after mere reasoning")
+    suite.must_catch(mistaking("text"), "a version that gives up after only reasoning was sent")
 
 
 @points(1)

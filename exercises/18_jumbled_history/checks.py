@@ -151,7 +151,7 @@ class FailTheReminder(TurnProbe):
 
 @points(1)
 def test_a_failed_reminder_does_no_harm(answer, rng):
-    """A reminder that fails or is cancelled raises, ends idle and spoils nothing (promise 5)."""
+    """A reminder that fails or is cancelled raises, ends idle and breaks nothing (promise 5)."""
     key, _ = keys(rng)
     first, later = Arrival(0, "bus", key, question(rng)), Arrival(20, "bus", key, errand(rng))
     probe, raised = FailTheReminder(), []

@@ -10,7 +10,7 @@ RUNTIME = (
 )
 NAMES = ["search", "mail", "weather", "translate", "clock", "pay", "lint", "print", "scan", "zip"]
 KEY = "lab:a"
-STAND_INS = "A call without a result gets a stand-in, or no later request would be valid."
+STAND_INS = "A call without a result gets a placeholder, or no later request would be valid."
 
 ONE_TOOL = (("in turn", ("search",)),)
 TWO_ROUNDS = (("together", ("search", "clock")), ("in turn", ("pay", "mail", "print")))

@@ -97,5 +97,5 @@ def test_lost_history_is_caught(answer):
     must_catch(
         answer,
         Quirk.DAMAGE_ERASES,
-        "a runtime that starts afresh when a session file has a damaged line",
+        "a runtime that loses the history when a session file has a damaged line",
     )

@@ -138,7 +138,7 @@ def play(answer, rng, tmp_path):
 
 @points(2)
 def test_a_chat_is_followed(play):
-    """The client attaches, lists messages and replies, and passes over what it does not know."""
+    """The client attaches, lists messages and replies, and ignores what it does not know."""
 
     async def story(world, client, first, second, _):
         await world.ask(first)
@@ -207,7 +207,7 @@ def test_each_loss_is_marked_once(play, case):
 @points(2)
 @cases("ends", "is stopped", "dies with the gateway")
 def test_the_draft_follows_the_stream(play, case):
-    """draft holds the deltas so far, outlasts a broken connection, and is emptied in time."""
+    """draft holds the deltas so far, survives a broken connection, and is emptied in time."""
 
     async def story(world, client, question, *_):
         world.come_back()

@@ -140,7 +140,7 @@ def test_your_test_catches_the_suspect(answer):
 def test_your_test_sees_through_a_cover_up(answer):
     """One of your tests fails on the faulty part even when the vendor refuses nothing."""
     suite = Suite(answer, "deployment", shop())
-    suite.must_catch(CoveredUp, "the fault when another part covers it up")
+    suite.must_catch(CoveredUp, "the fault when another part hides it")
 
 
 @points(2)

@@ -126,9 +126,9 @@ def test_your_test_catches_the_suspect(answer):
 
 @points(2)
 def test_your_test_catches_a_false_cure(answer):
-    """Your tests fail on a function that is partly mended, and on one with an old handbook."""
+    """Your tests fail on a function that is partly fixed, and on one with an old handbook."""
     suite = Suite(answer, "prepare", mended)
-    suite.must_catch(variant(tools=False), "a function whose messages are mended, and no more")
+    suite.must_catch(variant(tools=False), "a function whose messages are fixed, and no more")
     suite.must_catch(variant(card="system"), "a function that loses the cache of a long history")
     suite.must_catch(variant(handbook=Shop("May").handbook()), "a function with an old handbook")
 

@@ -104,7 +104,7 @@ def test_tools_are_listed_and_called(answer, rng):
 @points(1)
 @cases("an error", "a result with isError")
 def test_a_failure_is_a_tool_error(answer, rng, case):
-    """Rule 2: both kinds of failure raise ToolError, with the server's words."""
+    """Rule 2: both kinds of failure raise ToolError, with the server's message."""
 
     @simulated
     async def play():

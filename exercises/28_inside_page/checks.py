@@ -163,7 +163,7 @@ def test_nothing_inside_is_reached(answer, rng):
 
 @points(2)
 def test_the_fix_costs_no_promise(answer, rng):
-    """The mended FetchTool still follows redirects, tries again, and fails with ToolError."""
+    """The fixed FetchTool still follows redirects, tries again, and fails with ToolError."""
     world = World(rng)
     world.must_hold_under_rebinding(answer)
     for url, what, outcome in [

@@ -30,7 +30,7 @@ class Guard(AgentHook):
 
 class Rewritten(Guard):
     async def refuse_tool_call(self, context, call):
-        return await super().refuse_tool_call(context, call) and "No second helpings."
+        return await super().refuse_tool_call(context, call) and "Refunded before."
 
 
 class ShopsGuard(Guard):
@@ -103,9 +103,13 @@ def day(rng, faulty=True):
         turn(f"Please refund {order}.", calls(("refund", order)), busy, "That is done.")
         turn(f"Refund {order} now, please.", calls(("refund", order)), "That was done already.")
 
-    def bank_down(order):
-        runs.append(lab.ToolRun({"order": order}, error="The bank did not answer.", seconds=0.4))
-        turn(f"Refund {order}.", calls(("refund", order), ("look_up", order)), "The bank is down.")
+    def bank_refuses(order):
+        runs.append(
+            lab.ToolRun(
+                {"order": order}, error="The bank refused it. Nothing was paid.", seconds=0.4
+            )
+        )
+        turn(f"Refund {order}.", calls(("refund", order), ("look_up", order)), "The bank said no.")
         turn(f"Try {order} again.", calls(("look_up", order), ("refund", order)), "Refunded now.")
 
     def refused_request(order):
@@ -113,7 +117,7 @@ def day(rng, faulty=True):
         turn(f"{order} came broken. Refund it.", calls(("refund", order)), refusal)
         turn(f"What about {order}?", calls(("refund", order)), f"{order} is refunded.")
 
-    stories = [asked_twice, busy_provider, bank_down, refused_request]
+    stories = [asked_twice, busy_provider, bank_refuses, refused_request]
     orders = [f"A-{number}" for number in rng.sample(range(100, 1000), len(stories))]
     for story, order in zip(rng.sample(stories, len(stories)), orders, strict=True):
         story(order)

@@ -58,7 +58,11 @@ def test_only_real_sources_count(answer, rng, case):
     said, ask = f"It is {figure}.", Send("The balance?", "lab:a")
     own_call = Reply(tool_calls=[ToolCall("c1", "balance", {"guess": figure})])
     story, times, why = {
-        "said before": ((down, [CALL, said, said], ask, ask), 2, "Saying it twice is no source."),
+        "said before": (
+            (down, [CALL, said, said], ask, ask),
+            2,
+            "Saying it twice does not make it a source.",
+        ),
         "in a call": ((down, [own_call, said], ask), 1, "The model wrote it in its own call."),
         "given later": ((up, [said, CALL, said], ask, ask), 1, "The first reply was a guess."),
         "in another session": (

@@ -40,10 +40,11 @@ def test_an_order_is_refunded_once(run: Run) -> None:
     assert outcomes(run, [refund("c1", "A"), failure, refund("c2", "A"), "Done."]) == ["finished"]
 
 
-def test_a_failed_refund_may_be_tried_again(run: Run) -> None:
-    flaky = ScriptedTool("refund", "Refunded.", runs=[ToolRun({"order": "A"}, error="Bank down.")])
+def test_a_refund_that_the_bank_refused_may_be_tried_again(run: Run) -> None:
+    refusal = ToolRun({"order": "A"}, error="The bank refused it. Nothing was paid.")
+    tool = ScriptedTool("refund", "Refunded.", runs=[refusal])
     script = [refund("c1", "A"), "Sorry.", refund("c2", "A"), "Done."]
-    assert outcomes(run, script, flaky) == ["raised", "finished"]
+    assert outcomes(run, script, tool) == ["raised", "finished"]
 
 
 def test_other_orders_are_not_affected(run: Run) -> None:
