@@ -22,12 +22,15 @@ from nanocore.providers.base import LLMProvider, LLMRequest, ProviderError, Usag
 from nanocore.providers.retry import chat_with_retry
 from nanocore.session.manager import SessionManager
 from nanocore.session.session import Session
+from nanocore.tools.oversize import shorten_text
 
 INSTRUCTION = SystemMessage(
     "Summarise this conversation for an assistant who must carry it on. Keep names, facts, "
     "decisions and unfinished work. Reply with the summary alone."
 )
 MIN_PIECE_CHARS = 200
+MAX_PIECES_PER_MESSAGE = 40  # Or one endless paste could cost thousands of requests.
+SHORT_SUMMARY_CHARS = 2_000  # A longer summary must be shorter than what it stands for.
 
 
 class Compactor:
@@ -75,14 +78,20 @@ class Compactor:
             try:
                 response = await chat_with_retry(self._provider, request, clock=self._clock)
             except ProviderError as error:
-                size = len(text[:size]) // 2
-                if error.is_overflow and size >= MIN_PIECE_CHARS:
-                    continue
-                raise
+                size = min(size, len(so_far + text)) // 2
+                if not error.is_overflow or size < MIN_PIECE_CHARS:
+                    raise
+                if len(summary) > size:  # It leaves too little room, so it is summarised too.
+                    summary, text = "", so_far + text
+                keep = size * MAX_PIECES_PER_MESSAGE
+                text = "\n".join(shorten_text(line, keep) for line in text.split("\n"))
+                continue
             costs.append(response.usage)
             summary, text = response.content.strip(), text[size:]
             if response.finish_reason != "stop" or not summary:
                 raise ProviderError("the summary was empty or cut off")
+            if len(summary) > max(len(request.messages[-1].content), SHORT_SUMMARY_CHARS):
+                raise ProviderError("the summary was longer than what it stands for")
         return summary
 
 

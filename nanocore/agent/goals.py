@@ -5,6 +5,9 @@ from nanocore.bus.runtime_events import GoalStatus, RuntimeEventPublisher
 from nanocore.session.manager import SessionManager
 from nanocore.session.session import Session
 from nanocore.tools.base import Tool, ToolError, taking
+from nanocore.tools.oversize import shorten_text
+
+REMINDER_CHARS = 1_000  # A goal outlives every summary, so it must never fill the context.
 
 
 def active_goal(session: Session) -> str | None:
@@ -16,6 +19,7 @@ def active_goal(session: Session) -> str | None:
 
 def goal_reminder(session: Session) -> str | None:
     if goal := active_goal(session):
+        goal = shorten_text(goal, REMINDER_CHARS)
         return f"[Your goal is still open: {goal}. Work on, or call complete_goal.]"
     return None
 

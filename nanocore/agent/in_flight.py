@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Any
 
 from nanocore import log
 from nanocore.agent.turn import TurnContext
-from nanocore.bus.events import InboundMessage, reply_to
+from nanocore.bus.events import InboundMessage, OutboundMessage, reply_to
 from nanocore.bus.queue import MessageBus
 
 MESSAGES_PER_INJECTION = 3
@@ -18,6 +18,8 @@ class TurnsInFlight:
     def __init__(self, bus: MessageBus) -> None:
         self._bus = bus
         self._turns: dict[str, tuple[TurnContext, asyncio.Task[None]]] = {}
+        # A session's running command, and the messages that came after it.
+        self._commands: dict[str, tuple[list[InboundMessage], asyncio.Task[None]]] = {}
 
     def __contains__(self, session_key: str) -> bool:
         return session_key in self._turns
@@ -26,6 +28,24 @@ class TurnsInFlight:
         self._turns[ctx.session_key] = ctx, asyncio.create_task(self._track(ctx, work))
         # Let it begin. A task that is cancelled before its first step runs no `finally`.
         await asyncio.sleep(0)
+
+    async def start_command(self, msg: InboundMessage, answer: Awaitable[OutboundMessage]) -> None:
+        """Give a command a task too, since `/stop` takes as long as a tool takes to clean up."""
+
+        async def send_answer() -> None:
+            try:
+                await self._bus.publish_outbound(await answer)
+            finally:
+                self._bus.put_back(self._commands.pop(msg.session_key)[0])
+
+        self._commands[msg.session_key] = [], asyncio.create_task(send_answer())
+        await asyncio.sleep(0)
+
+    def hold(self, msg: InboundMessage) -> bool:
+        """Keep a message until its session's command is answered. Say if there is one."""
+        if command := self._commands.get(msg.session_key):
+            command[0].append(msg)
+        return bool(command)
 
     def inject(self, msg: InboundMessage) -> None:
         """Leave a message where its session's running turn will look for it."""
@@ -47,7 +67,10 @@ class TurnsInFlight:
     async def stop_all(self) -> None:
         """Stop every turn, and give back the messages that nothing will now take off the bus."""
         unread = self._bus.take_inbound()
-        await asyncio.gather(*map(self.stop, list(self._turns)))
+        for held, _ in self._commands.values():
+            unread[:0], held[:] = held, []
+        commands = [task for _, task in self._commands.values()]
+        await asyncio.gather(*map(self.stop, list(self._turns)), *commands)
         await self._give_back(unread + self._bus.take_inbound())
 
     async def _track(self, ctx: TurnContext, work: Coroutine[Any, Any, None]) -> None:

@@ -17,12 +17,13 @@ from typing import TYPE_CHECKING, Any, Self
 from nanocore import log
 from nanocore.agent.commands import Command, parse_command, run_command
 from nanocore.agent.compaction import Compactor
+from nanocore.agent.fitting import SUMMARY_HEADING
 from nanocore.agent.goals import goal_reminder, goal_tools
 from nanocore.agent.hook import AgentHook
 from nanocore.agent.in_flight import TurnsInFlight, take_injection
 from nanocore.agent.progress_hook import ProgressHook
 from nanocore.agent.run import AgentRunSpec
-from nanocore.agent.runner import AgentRunner
+from nanocore.agent.runner import MODEL_FAILED, AgentRunner
 from nanocore.agent.turn import (
     TRANSITIONS,
     OnProgress,
@@ -165,12 +166,14 @@ class AgentLoop:
             await self.close()
 
     async def _route(self, msg: InboundMessage) -> None:
-        """Never waits for a turn to finish, or `/stop` could not get through."""
+        """Never waits for a turn or a command, or every other chat would wait too."""
         command = parse_command(msg.content)
         busy = msg.session_key in self._in_flight
+        if self._in_flight.hold(msg):
+            return
         if command and (command.urgent or busy):
             with log.with_context("nanocore.session.key", msg.session_key):
-                await self.bus.publish_outbound(await self._answer_at_once(command, msg))
+                await self._in_flight.start_command(msg, self._answer_at_once(command, msg))
         elif busy:
             self._in_flight.inject(msg)
         else:
@@ -189,7 +192,7 @@ class AgentLoop:
                 return reply_to(msg, "Stopped.")
             if command.name == "/new":
                 await self._in_flight.stop(key)
-                # A direct turn or another process may have the session, and the bus cannot wait.
+                # A direct turn or another process may have the session, and keep it for long.
                 patience = asyncio.timeout(NEW_WAITS_S)
                 async with patience, self._session_locks[key], self.sessions.lock(key):
                     self._recover(session := self.sessions.get_or_create(key))
@@ -326,7 +329,7 @@ class AgentLoop:
     def _initial_messages(self, ctx: TurnContext, history: list[Message]) -> list[Message]:
         prompt = self.settings.system_prompt
         if summary := ctx.restored_session.summary:
-            prompt += f"\n\nSummary of the conversation so far:\n{summary}"
+            prompt += SUMMARY_HEADING + summary
         messages = [SystemMessage(prompt), *history]
         append_user(messages, UserMessage(ctx.msg.content))
         return messages
@@ -334,14 +337,16 @@ class AgentLoop:
     async def _make_room(self, ctx: TurnContext) -> list[Message] | None:
         """The model's real limit is unknown, so summarise all that came before the question."""
         session = ctx.restored_session
-        ctx.usage += await self._compactor.compact(session, self.model, len(session.history) - 1)
-        if ctx.history and len(session.history) == 1:
-            ctx.history = []  # Which also makes this the only time.
-            return self._initial_messages(ctx, ctx.history)
-        return None
+        earlier = len(session.history) - 1
+        ctx.usage += await self._compactor.compact(session, self.model, earlier)
+        if len(session.history) - 1 == earlier:
+            return None
+        ctx.history = self._window(session.history[:-1])
+        return self._initial_messages(ctx, ctx.history)
 
     def _run_spec(self, ctx: TurnContext) -> AgentRunSpec:
         session, msg = ctx.restored_session, ctx.msg
+        failed_turns = [message.content for message in ctx.history].count(MODEL_FAILED)
         return AgentRunSpec(
             ctx.initial_messages,
             self.tools,
@@ -356,6 +361,7 @@ class AgentLoop:
             goal_reminder=lambda: goal_reminder(session),
             deliver=lambda text: self.bus.publish_outbound(reply_to(msg, text, msg.wants_stream)),
             make_room=lambda: self._make_room(ctx),
+            keeps_failing=failed_turns > 1 and self._window is whole_history,
         )
 
     def _keep_finished_work(self, ctx: TurnContext) -> None:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from nanocore.agent.fitting import Fitter
 from nanocore.agent.hook import AgentHook, HookContext, Hooks
 from nanocore.messages import AssistantMessage, Message, UserMessage, append_user
-from nanocore.providers.base import Usage
+from nanocore.providers.base import ProviderError, Usage
 from nanocore.settings import Settings
 from nanocore.tools.registry import ToolRegistry
 
@@ -27,7 +28,7 @@ async def _nothing(*_: object) -> None:
 
 @dataclass(frozen=True)
 class AgentRunSpec:
-    """The runner knows no session, bus or file. It reaches them through the last five fields."""
+    """The runner knows no session, bus or file. It reaches them through its five callbacks."""
 
     initial_messages: Sequence[Message]
     tools: ToolRegistry = field(default_factory=ToolRegistry)
@@ -43,6 +44,8 @@ class AgentRunSpec:
     goal_reminder: Callable[[], str | None] = lambda: None  # Is there a reason not to stop?
     deliver: Callable[[str], Awaitable[None]] = _nothing  # Send an answer that is not the last.
     make_room: Callable[[], Awaitable[list[Message] | None]] = _nothing  # Shorter initial messages.
+
+    keeps_failing: bool = False  # Earlier turns failed too, so the history may be the cause.
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class RunState:
         self.pieces: list[str] = []  # The parts so far of a reply that was cut off.
         self.shown = ""  # What has been streamed of the reply that is being written.
         self.empty_replies = self.cut_replies = self.reminders = self._injections = 0
+        self._fitter: Fitter | None = None
 
     def add(self, message: Message, *, checkpointed: bool = False) -> None:
         """Add a message to the conversation, once it is safe from a crash."""
@@ -107,13 +111,22 @@ class RunState:
             self.add(AssistantMessage(text + UNFINISHED))
         return text
 
-    async def make_room(self) -> bool:
-        """Go on from shorter initial messages, and say whether there were any to be had."""
-        if shorter := await self.spec.make_room():
-            self.messages[:] = shorter
-            for message in self.new_messages:
-                self._show_model(message)
-        return bool(shorter)
+    async def make_room(self, error: ProviderError) -> bool:
+        """Shorten the messages if that may cure the error, and say whether they were shortened."""
+        # A server may word an overflow in a way that we do not know, or object to one old message.
+        suspect = self.spec.keeps_failing and error.status in (400, 422)
+        if self.shown or not (error.is_overflow or suspect):
+            return False
+        if self._fitter is None:  # The first time, try a summary: it loses the least.
+            shorter = await self.spec.make_room()
+            question = len(shorter or self.spec.initial_messages) - 1
+            self._fitter = Fitter(self.messages, question, self.spec.workspace)
+            if shorter:
+                self.messages[:] = shorter
+                for message in self.new_messages:
+                    self._show_model(message)
+                return True
+        return self._fitter.shrink()
 
     def result(self, content: str, stop_reason: StopReason, *, streamed: bool) -> AgentRunResult:
         work = self.messages, self.new_messages, self.tools_used, self.context.usage

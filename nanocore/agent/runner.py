@@ -111,13 +111,13 @@ class AgentRunner:
         try:
             response = await chat_with_retry(self._provider, request, stream, on_retry, self._clock)
         except ProviderError as error:
-            if error.is_overflow and not run.shown and await run.make_room():
+            if await run.make_room(error):
                 return await self._request_model(run, text_only=text_only)
             raise
         run.shown = ""
         if response.tool_calls:
-            calls = with_unique_ids(response.tool_calls, call_ids(run.messages))
-            response = replace(response, tool_calls=calls)
+            used = call_ids(run.messages + run.new_messages)  # Omitted calls count too.
+            response = replace(response, tool_calls=with_unique_ids(response.tool_calls, used))
         run.context.response = response
         run.context.usage += response.usage
         return response
@@ -240,7 +240,7 @@ class AgentRunner:
         """The user is told the error. The history gets a short note, as it will be replayed."""
         log.error("nanocore.run.failed", f"The model request failed: {error}")
         begun = run.keep_unfinished()
-        injected = run.inject()
+        injected = not error.is_overflow and run.inject()  # There is no room for more.
         await self._end_stream(run, resuming=injected)
         if injected:
             return None

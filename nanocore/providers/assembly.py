@@ -5,8 +5,16 @@ from collections.abc import Iterable
 
 from nanocore.messages import Json, ToolCall
 from nanocore.providers.base import Delta, Kind, LLMResponse, ProviderError, Usage
+from nanocore.providers.causes import find_cause
 from nanocore.providers.content import TagSplitter, read_content
-from nanocore.providers.failures import CHECK_ADDRESS, TRY_LATER, not_understood, quote, refusal
+from nanocore.providers.failures import (
+    ADVICE,
+    CHECK_ADDRESS,
+    TRY_LATER,
+    not_understood,
+    quote,
+    refusal,
+)
 from nanocore.providers.fragments import Fragment, MergeFragments
 from nanocore.providers.wire import REASONING_FIELD, T, decode, join, mend, pick
 
@@ -36,6 +44,11 @@ class Assembly:
         self._fragments: list[Fragment] = []
         self._finish_reason = ""
         self._usage = Usage()
+
+    @property
+    def size(self) -> int:
+        """Grows whenever the model has written something."""
+        return self._text.chars + self._reasoning.chars + len(self._fragments)
 
     def add_body(self, body: str) -> list[Delta]:
         """Take a reply that was not streamed."""
@@ -80,6 +93,10 @@ class Assembly:
     def _add(self, data: Json, part: str) -> tuple[list[Delta], list[Fragment]]:
         choice = _choice(data)
         self._finish_reason = pick(choice, "finish_reason", str) or self._finish_reason
+        # A router says "stop" for a broken call, and gives the model's own reason beside it.
+        native = pick(choice, "native_finish_reason", str)
+        if native and find_cause(200, None, native) == "bad_call":
+            self._finish_reason = native
         if usage := pick(data, "usage", dict):
             self._usage = _usage(usage)  # A running total: the last one counts, not their sum.
         message = _field(choice, part, dict)
@@ -116,12 +133,14 @@ class _Text:
         self._kind = kind
         self._released: list[str] = []
         self._half_emoji = ""
+        self.chars = 0
 
     @property
     def whole(self) -> str:
         return "".join(self._released)
 
     def add(self, piece: str) -> list[Delta]:
+        self.chars += len(piece)
         text = self._half_emoji + piece
         self._half_emoji = text[-1] if "\ud800" <= text[-1:] <= "\udbff" else ""
         return self._release(text.removesuffix(self._half_emoji))
@@ -190,7 +209,8 @@ def _finish_reason(said: str) -> str:
             return ours
     if said.lower() in GAVE_UP:
         raise ProviderError(f"the server gave up ({said}). {TRY_LATER}")
-    raise ProviderError(f"the server stopped the reply ({quote(said)}). Try other words.", 200)
+    advice = ADVICE.get(find_cause(200, None, said), "Try other words.")
+    raise ProviderError(f"the server stopped the reply ({quote(said)}). {advice}", 200)
 
 
 def _usage(usage: Json) -> Usage:

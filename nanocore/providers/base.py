@@ -1,22 +1,13 @@
 """What the runtime asks of a model provider, and what it gets back."""
 
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from nanocore.errors import NanocoreError
 from nanocore.messages import AssistantMessage, Json, Message, ToolCall
+from nanocore.providers.causes import find_cause
 from nanocore.security.secrets import redact
-
-# Few servers have a code for a request that does not fit, so their words have to serve as well.
-OVERFLOW = re.compile(
-    r"context.(length|size|window).(exceed|has been exceeded|is only)"
-    r"|(exceed|greater than|longer than).{0,30}(context.(length|limit|size|window)|model token)"
-    r"|(prompt|input) (is )?too long|maximum (context|prompt|allowed input) length"
-    r"|token count.{0,30}exceeds|reduce the length of the messages",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -105,13 +96,12 @@ class ProviderError(NanocoreError):
         self.status = status
         self.code = code and redact(code)
         self.retry_after = retry_after
+        self.cause = find_cause(status, code, message)
 
     @property
     def is_overflow(self) -> bool:
         """The request was too long for the model. Only a shorter one can succeed."""
-        if self.status in (413, 429):  # A limit on tokens a minute is worded much the same.
-            return self.status == 413
-        return bool(OVERFLOW.search(f"{self.code} {self}"))
+        return self.cause in ("over_context", "over_rate_limit")
 
 
 class LLMProvider(Protocol):

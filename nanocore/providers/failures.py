@@ -1,11 +1,11 @@
 """Turns a server's refusal into a ProviderError: one line, which says what to do."""
 
 import json
-import re
 import time
 from email.utils import parsedate_to_datetime
 
 from nanocore.providers.base import ProviderError
+from nanocore.providers.causes import find_cause
 from nanocore.providers.wire import decode, pick
 from nanocore.security.secrets import redact
 
@@ -14,19 +14,15 @@ QUOTED_CHARS = 300
 CHECK_ADDRESS = "Check apiBase in the config; it often ends in /v1."
 TRY_LATER = "Try again later."
 ADD_CREDIT = "Add credit to the account, or use another key."
-SHORTEN = "Send /new to start afresh, and set contextWindowTokens to the model's size."
 
-# An empty account is often a 429, like a rate limit, but no wait will cure it.
-NO_CREDIT = re.compile(
-    r"insufficient.(quota|balance|credit)|credit.balance|exceeded_current_quota"
-    r"|(spend|usage|hard)_limit|billing_not_active",
-    re.IGNORECASE,
-)
-
-# By error code if that is listed, or else by status.
+# By cause if that is listed, or else by status.
 ADVICE: dict[str | int | None, str] = {
-    "insufficient_quota": ADD_CREDIT,
-    400: "Check the model in the config. If the conversation is too long for it, send /new.",
+    "no_credit": ADD_CREDIT,
+    # The user sees these two only after the runtime has shortened all that it may.
+    "over_context": "Send a shorter message, or use a model with more contextWindowTokens.",
+    "over_rate_limit": "Send a shorter message, or raise the account's limit on tokens a minute.",
+    "bad_call": "The model wrote a broken tool call. Ask again, or try another model.",
+    400: "Check the model and extraBody in the config. If only this chat fails, send /new.",
     401: "Check apiKey in the config, or the key in the environment.",
     402: ADD_CREDIT,
     403: "Check that the key may use this model.",
@@ -48,24 +44,23 @@ def refusal(
     said = pick(error, "message", str) or pick(data, "error", str) or body
     said += " " + pick(error.get("metadata"), "raw", str)  # A router passes on the real reason.
     code = pick(error, "code", str) or pick(error, "type", str) or None
-    if NO_CREDIT.search(f"{code} {error.get('type')} {said}"):
-        code = "insufficient_quota"
     for detail in pick(error, "details", list):  # Gemini names the wait here, in no header.
         retry_after = retry_after or pick(detail, "retryDelay", str).removesuffix("s")
     if status is None and 400 <= pick(error, "code", int) < 600:
         status = error["code"]
     if status is None and pick(error, "type", str) == "invalid_request_error":
         status = 400
+    cause = find_cause(status, f"{code} {error.get('type')}", said)
     fallback = TRY_LATER if status is None or status >= 500 else CHECK_ADDRESS
-    advice = ADVICE.get(code) or ADVICE.get(status) or fallback
-    if ProviderError(said, status, code=code).is_overflow:
-        advice = SHORTEN
-    return ProviderError(
+    advice = ADVICE.get(cause) or ADVICE.get(status) or fallback
+    refused = ProviderError(
         f"the server answered {status or 'with an error'}{via} ({quote(said)}). {advice}",
         status,
-        code=code,
+        code="insufficient_quota" if cause == "no_credit" else code,
         retry_after=_seconds(retry_after),
     )
+    refused.cause = cause  # Found in all that the server said, of which the message has the start.
+    return refused
 
 
 def not_understood(what: str, value: object) -> ProviderError:

@@ -5,6 +5,7 @@
 Nothing here retries. That is left to retry.py.
 """
 
+import asyncio
 import functools
 from collections.abc import AsyncIterator, Iterable
 
@@ -13,7 +14,7 @@ import httpx
 from nanocore.messages import Json
 from nanocore.providers.assembly import Assembly
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, OnDelta, ProviderError
-from nanocore.providers.failures import CHECK_ADDRESS, quote, refusal
+from nanocore.providers.failures import CHECK_ADDRESS, TRY_LATER, quote, refusal
 from nanocore.providers.fragments import MergeFragments, merge_fragments
 from nanocore.providers.servers import Server, find_server
 from nanocore.providers.sse import EventSplitter
@@ -25,6 +26,8 @@ from nanocore.security.secrets import keep_secret
 MAX_RESPONSE_BYTES = 128_000_000
 # The limit is on silence, not on the whole reply. A local model can be slow to begin.
 TIMEOUT = httpx.Timeout(300, connect=10)
+# A server can send keep-alives for ever, and they are no silence.
+MAX_STALL_S = 600
 
 CHECK_SERVER = "Check that the server is running, and apiBase in the config."
 CHECK_PROXY = "Check the proxy, or add the server to NO_PROXY."
@@ -70,20 +73,27 @@ class OpenAICompatibleProvider:
         via = f" through the proxy {_host(proxy)}" if proxy else ""
         try:
             async with (
+                asyncio.timeout(MAX_STALL_S) as stall,
                 self._client(server, proxy) as client,
                 client.stream("POST", self._url, content=body) as response,
             ):
                 if not response.is_success:
                     retry_after = response.headers.get("Retry-After", "")
                     raise refusal(await _text(response), response.status_code, retry_after, via)
-                return await self._read(response, on_delta)
+                return await self._read(response, on_delta, stall)
+        except TimeoutError:
+            raise ProviderError(
+                f"the model wrote nothing for {MAX_STALL_S} s. {TRY_LATER}"
+            ) from None
         except httpx.RequestError as error:
             reason = quote(str(error) or type(error).__name__)
             advice = CHECK_PROXY if proxy else CHECK_SERVER
             report = f"the connection to {_host(self._url)}{via} failed ({reason}). {advice}"
             raise ProviderError(report) from None  # httpx's error holds the request's headers.
 
-    async def _read(self, response: httpx.Response, on_delta: OnDelta | None) -> LLMResponse:
+    async def _read(
+        self, response: httpx.Response, on_delta: OnDelta | None, stall: asyncio.Timeout
+    ) -> LLMResponse:
         assembly = Assembly(self._merge_fragments)
 
         async def show(deltas: Iterable[Delta]) -> None:
@@ -98,10 +108,13 @@ class OpenAICompatibleProvider:
         else:
             splitter = EventSplitter()
             async for chunk in _chunks(response):
+                size = assembly.size
                 for event in splitter.feed(chunk):
                     await show(assembly.add_event(event))
                 if assembly.done:
                     break
+                if assembly.size > size:
+                    stall.reschedule(asyncio.get_running_loop().time() + MAX_STALL_S)
         last_deltas, reply = assembly.finish()
         await show(last_deltas)
         return reply

@@ -29,6 +29,8 @@ def is_transient(error: ProviderError) -> bool:
     """Could the same request succeed later? The status and the kind of failure decide."""
     if error.code in HOPELESS_CODES or error.is_overflow:
         return False
+    if error.cause == "bad_call":  # The model slipped, and the request is sound.
+        return True
     return error.status is None or error.status in (408, 409, 429) or error.status >= 500
 
 

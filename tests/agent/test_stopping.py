@@ -14,7 +14,7 @@ from nanocore.session.checkpoint import INTERRUPTED_REPLY
 from nanocore.settings import Settings
 from nanocore.workbook import lab
 from nanocore.workbook.lab import Crash, Do, Hold, Reply, Scenario, Send
-from tests.agent.parts import stored
+from tests.agent.parts import Fixed, asks_for, stored
 
 BOTH = ["One.", INTERRUPTED_REPLY, "Two.", INTERRUPTED_REPLY]
 ENDINGS = pytest.mark.parametrize("ending", [Send("/stop"), Do(AgentLoop.close)])
@@ -91,3 +91,47 @@ def test_text_that_was_shown_is_stored_after_a_stop():
         path="bus", streaming=True, model=[Reply(deltas=["One", " two"])], steps=steps
     )
     assert stored(lab.run(scenario, hooks=[Stalls()])) == ["Count.", "One" + UNFINISHED]
+
+
+class SlowToCleanUp(Fixed):
+    async def execute(self):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self.ended.set()
+            await self.release.wait()
+
+
+async def while_a_tool_cleans_up(folder, command):
+    """An agent whose chat `a` has sent the command and then a message, and `b` has its answer."""
+    tool = SlowToCleanUp("slow", held=True)
+    provider = FakeProvider([asks_for("slow"), "For b.", "For a."])
+    agent = AgentLoop(provider, folder, tools=[tool])
+    serving = asyncio.create_task(agent.run())
+    await agent.bus.publish_inbound(InboundMessage("web", "ada", "a", "Go."))
+    await agent.bus.consume_outbound()  # The tool has started.
+    for chat, text in ("a", command), ("a", "Again."), ("b", "Hello."):
+        await agent.bus.publish_inbound(InboundMessage("web", "ada", chat, text))
+    assert (await agent.bus.consume_outbound()).content == "For b."
+    assert tool.ended.is_set()
+    return agent, tool, serving
+
+
+@pytest.mark.parametrize(("command", "answer"), [("/stop", "Stopped."), ("/new", "Started a new")])
+def test_no_chat_waits_while_another_is_stopped(tmp_path, command, answer):
+    async def story():
+        agent, tool, _ = await while_a_tool_cleans_up(tmp_path, command)
+        tool.release.set()
+        return [(await agent.bus.consume_outbound()).content for _ in range(2)]
+
+    first, second = lab.simulate(story())
+    assert (first.startswith(answer), second) == (True, "For a.")
+
+
+def test_shutdown_gives_back_what_waited_for_a_stop(tmp_path):
+    async def story():
+        agent, _, serving = await while_a_tool_cleans_up(tmp_path, "/stop")
+        serving.cancel()
+        return [(await agent.bus.consume_outbound()).content for _ in range(2)]
+
+    assert lab.simulate(story()) == ["Stopped.", GIVEN_BACK + "Again."]
