@@ -126,7 +126,7 @@ def submit(
 ) -> None:
     """Make the zip of your answers to hand in."""
     from nanocore.workbook.course.incidents.folder import to_hand_in
-    from nanocore.workbook.course.judging.attempt import only_one_file
+    from nanocore.workbook.course.kit.attempt import only_one_file
     from nanocore.workbook.course.learning import submission
 
     book = open_report().book

@@ -40,7 +40,7 @@ def trace(
     """Run a scenario or read a record, and show the evidence."""
     from nanocore.record.file import save
     from nanocore.workbook import lab
-    from nanocore.workbook.lab.to_recording import to_recording
+    from nanocore.workbook.lab.nanobot.to_recording import to_recording
 
     targets = [path.resolve() for path in (source, html, record, scenario) if path]
     if len(set(targets)) < len(targets):

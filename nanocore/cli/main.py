@@ -15,7 +15,7 @@ from nanocore.cli import (
     serve,
     session,
 )
-from nanocore.cli.failures import said_plainly
+from nanocore.cli.exiting import said_plainly
 
 app = typer.Typer(
     help="A small agent runtime, and the workbook that teaches it.",

@@ -16,7 +16,7 @@ def main() -> None:
 
     gc.disable()  # This process is brief, and holds little but the modules that it imports.
     from nanocore.cli.check import run_check
-    from nanocore.cli.failures import said_plainly
+    from nanocore.cli.exiting import said_plainly
 
     with said_plainly():
         status = run_check(sys.argv[2:])

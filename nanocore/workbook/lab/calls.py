@@ -1,50 +1,40 @@
-"""Records which of the runtime's main functions call which, with Python's profiling hook."""
+"""Records which of the runtime's main functions call which.
 
-import sys
+Each is wrapped while the lab runs. Python's profiling hook would do too, at twice the run's time.
+"""
+
+import functools
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any
 
+from nanocore.agent import compaction, runner
 from nanocore.agent.loop import AgentLoop
 from nanocore.agent.runner import AgentRunner
 from nanocore.providers.fake import FakeProvider
-from nanocore.providers.retry import chat_with_retry
 from nanocore.session.checkpoint import Checkpoint
 from nanocore.session.manager import SessionManager
 from nanocore.tools.registry import ToolRegistry
 
-_ENTRIES: list[Callable[..., Any]] = [AgentLoop.process_direct, AgentLoop._dispatch]
-_FUNCTIONS: list[Callable[..., Any]] = [
-    *_ENTRIES,
-    AgentLoop._process_message,
-    AgentLoop._run_state,
-    *(member for name, member in vars(AgentLoop).items() if name.startswith("_state_")),
-    AgentRunner.run,
-    AgentRunner._iterate,
-    AgentRunner._iteration,
-    AgentRunner._request_model,
-    AgentRunner._use_tools,
-    AgentRunner._partition_tool_batches,
-    AgentRunner._run_batch,
-    AgentRunner._run_tool,
-    AgentRunner._answer,
-    AgentRunner._recover_from_empty,
-    AgentRunner._give_up,
-    AgentRunner._stop_at_limit,
-    chat_with_retry,
-    FakeProvider.chat,
-    ToolRegistry.execute,
-    SessionManager.get_or_create,
-    SessionManager.save,
-    Checkpoint.begin,
-    Checkpoint.add,
-    Checkpoint.clear,
-]
-_NAMES = {id(function.__code__): function.__qualname__ for function in _FUNCTIONS}
-_ENTRY_NAMES = {function.__qualname__ for function in _ENTRIES}
+_ENTRIES = ["process_direct", "_dispatch"]  # Each begins a turn's list.
+_STATES = [name for name in vars(AgentLoop) if name.startswith("_state_")]
+_FUNCTIONS = {
+    AgentLoop: [*_ENTRIES, "_process_message", "_run_state", *_STATES],
+    AgentRunner: [
+        *("run", "_iterate", "_iteration", "_request_model"),
+        *("_use_tools", "_partition_tool_batches", "_run_batch", "_run_tool"),
+        *("_answer", "_recover_from_empty", "_give_up", "_stop_at_limit"),
+    ],
+    runner: ["chat_with_retry"],
+    compaction: ["chat_with_retry"],
+    FakeProvider: ["chat"],
+    ToolRegistry: ["execute"],
+    SessionManager: ["get_or_create", "save"],
+    Checkpoint: ["begin", "add", "clear"],
+}
 
 
 @dataclass(frozen=True)
@@ -53,48 +43,57 @@ class Call:
     name: str
 
 
-# The calls of the current task's turn. A task that a turn starts shares the list.
-current_calls: ContextVar[list[Call] | None] = ContextVar("current_calls", default=None)
-_latest_depth: ContextVar[int] = ContextVar("latest_depth", default=-1)
+# This turn's calls, and the depth of the next. A task inherits both from the call that starts it.
+_chain: ContextVar[tuple[list[Call], int]] = ContextVar("chain")
 
 
-class CallRecorder:
-    def __init__(self) -> None:
-        # Python reports every resumption of a coroutine as a call; a known frame is one of those.
-        self._known: dict[FrameType, tuple[list[Call] | None, int]] = {}
+def current_calls() -> list[Call]:
+    return _chain.get(([], 0))[0]
 
-    @contextmanager
-    def recording(self) -> Iterator[None]:
-        previous = sys.getprofile()
-        if previous is not None and not callable(previous):
-            yield  # A real profiler is at work, and there is only one hook.
-            return
 
-        def on_event(frame: FrameType, event: Any, argument: Any) -> None:
-            if event == "call" and id(frame.f_code) in _NAMES and frame not in self._known:
-                self._note(frame)
-            if previous:
-                previous(frame, event, argument)
+@contextmanager
+def _noted(function: Callable[..., Any]) -> Iterator[None]:
+    outer = _chain.get(([], 0))
+    calls, depth = ([], 0) if function.__name__ in _ENTRIES else outer
+    calls.append(Call(depth, function.__qualname__))
+    _chain.set((calls, depth + 1))
+    try:
+        yield
+    finally:
+        _chain.set(outer)
 
-        sys.setprofile(on_event)
-        try:
-            yield
-        finally:
-            sys.setprofile(previous)
 
-    def _note(self, frame: FrameType) -> None:
-        name, caller = _NAMES[id(frame.f_code)], frame.f_back
-        while caller and caller not in self._known:
-            caller = caller.f_back
-        if name in _ENTRY_NAMES:
-            calls: list[Call] | None = []
-            depth = -1
-        elif caller:
-            calls, depth = self._known[caller]
-        else:  # A new task has no caller on its stack. It belongs under the call that created it.
-            calls, depth = current_calls.get(), _latest_depth.get()
-        self._known[frame] = calls, depth + 1
-        current_calls.set(calls)
-        _latest_depth.set(depth + 1)
-        if calls is not None:
-            calls.append(Call(depth + 1, name))
+def _wrap(function: Callable[..., Any]) -> Callable[..., Any]:
+    if isinstance(function, staticmethod):
+        return staticmethod(_wrap(function.__func__))
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        with _noted(function):
+            return function(*args, **kwargs)
+
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        with _noted(function):
+            return await function(*args, **kwargs)
+
+    return functools.wraps(function)(awaited if inspect.iscoroutinefunction(function) else plain)
+
+
+_WRAPPED = [
+    (owner, name, vars(owner)[name], _wrap(vars(owner)[name]))
+    for owner, names in _FUNCTIONS.items()
+    for name in names
+]
+
+
+@contextmanager
+def recording_calls() -> Iterator[None]:
+    """A function that somebody else has replaced, such as a test, is left as they made it."""
+    ours = [(owner, name, f, w) for owner, name, f, w in _WRAPPED if vars(owner)[name] is f]
+    for owner, name, _, wrapper in ours:
+        setattr(owner, name, wrapper)
+    try:
+        yield
+    finally:
+        for owner, name, function, wrapper in ours:
+            if vars(owner)[name] is wrapper:
+                setattr(owner, name, function)

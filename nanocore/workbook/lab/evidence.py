@@ -1,20 +1,77 @@
 """What the lab saw: a record, and beside it what only a live nanocore has."""
 
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from nanocore.agent.turn import StateTraceEntry, TurnContext
 from nanocore.bus.events import OutboundMessage, Progress
 from nanocore.bus.runtime_events import RuntimeEvent
 from nanocore.log import Entry
 from nanocore.providers.base import LLMRequest, LLMResponse, ProviderError
-from nanocore.record import Crashed, Disk, Moment, Outcome, Record
+from nanocore.record import (
+    Crashed,
+    Disk,
+    Failure,
+    Moment,
+    Outcome,
+    Record,
+    Request,
+    Response,
+    ToolEnd,
+    ToolStart,
+)
 from nanocore.record.views.marks import Mark, marks
 from nanocore.record.views.report import overview
 from nanocore.security.terminal import printable
 from nanocore.workbook.lab.calls import Call
+
+T = TypeVar("T")
+
+
+class Derived(Generic[T]):
+    """A field that is worked out from the turn's record, unless a caller gives it a value."""
+
+    def __init__(self, derive: Callable[[Record], T]) -> None:
+        self._derive = derive
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, turn: "Turn | None", _: type) -> T:
+        given: Any = vars(turn)[self._name] if turn else ...  # A dataclass asks for its default.
+        return self._derive(turn.record) if turn and given is ... else given
+
+    def __set__(self, turn: "Turn", value: T) -> None:
+        vars(turn)[self._name] = value
+
+
+def _requests(record: Record) -> list[LLMRequest]:
+    return [LLMRequest(each.model, each.messages, each.tools) for each in record.of(Request)]
+
+
+def _responses(record: Record) -> list[LLMResponse | ProviderError]:
+    responses: list[LLMResponse | ProviderError] = []
+    for moment in record.moments:
+        match moment:
+            case Response(_, reply):
+                responses.append(reply)
+            case Failure(_, str(error), status, code, retry_after):
+                responses.append(ProviderError(error, status, code=code, retry_after=retry_after))
+    return responses
+
+
+def _tool_runs(record: Record) -> list[list[Any]]:
+    runs: list[list[Any]] = []
+    for moment in record.moments:
+        match moment:
+            case ToolStart(_, name, arguments):
+                runs.append(["start", name, arguments])
+            case ToolEnd(_, name, _, "finished" | "raised"):
+                runs.append(["end", name])
+    return runs
 
 
 @dataclass(repr=False)
@@ -35,14 +92,14 @@ class Turn(Outside):
     ctx: TurnContext  # The live object, as it is now.
     calls: list[Call]
     parent: int = 0  # The turn inside which this one was started.
-    outcome: Outcome = "running"
+    outcome: Derived[Outcome] = Derived(lambda record: record.outcome)
     moments: list[Moment] = field(default_factory=list)
     snapshots: dict[str, dict[str, Any]] = field(default_factory=dict)  # `ctx` after each state.
-    requests: list[LLMRequest] = field(default_factory=list)
-    responses: list[LLMResponse | ProviderError] = field(default_factory=list)
-    streamed_requests: list[bool] = field(default_factory=list)
+    requests: Derived[list[LLMRequest]] = Derived(_requests)
+    responses: Derived[list[LLMResponse | ProviderError]] = Derived(_responses)
+    streamed_requests: Derived[list[bool]] = Derived(lambda r: [m.stream for m in r.of(Request)])
     hooks: list[str] = field(default_factory=list)
-    tool_runs: list[list[Any]] = field(default_factory=list)
+    tool_runs: Derived[list[list[Any]]] = Derived(_tool_runs)
     retry_sleeps: list[float] = field(default_factory=list)
     # These three are for a direct call: its progress, and what it returned or raised.
     callbacks: list[Progress] = field(default_factory=list)

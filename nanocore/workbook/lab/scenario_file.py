@@ -8,7 +8,7 @@ from nanocore.audit.staging.scenario_file import load_scenario
 
 __all__ = ["RECORDINGS", "find_scenario", "load_scenario"]
 
-RECORDINGS = Path(__file__).with_name("recordings")
+RECORDINGS = Path(__file__).with_name("nanobot") / "recordings"
 
 
 def find_scenario(name: Path) -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from nanocore.agent.runner import AgentRunner
 from nanocore.workbook import lab
 from nanocore.workbook.lab import Crash, Fail, Hold, Release, Reply, Scenario, ScriptedTool, Send
 from tests.agent.parts import asks_for, stored
@@ -110,3 +111,15 @@ def test_the_example_in_the_manual_runs(capsys):
     manual = (Path(__file__).parents[3] / "docs/lab.md").read_text(encoding="utf-8")
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
     assert "weather starts" in capsys.readouterr().out
+
+
+def test_a_run_leaves_the_runtime_s_functions_as_they_were():
+    before = dict(vars(AgentRunner))
+    lab.start(WEATHER, "model:1").finish()
+    assert vars(AgentRunner) == before
+
+
+def test_a_turn_s_requests_come_from_its_record_unless_they_are_given():
+    turn = lab.run(WEATHER).turns[0]
+    made = lab.Turn(number=1, ctx=turn.ctx, calls=[], moments=turn.moments, tool_runs=[])
+    assert (len(made.requests), made.outcome, made.tool_runs) == (2, "finished", [])

@@ -6,7 +6,7 @@ import pytest
 
 from nanocore.workbook import lab
 from nanocore.workbook.lab import nanobot
-from nanocore.workbook.lab.to_recording import to_recording
+from nanocore.workbook.lab.nanobot.to_recording import to_recording
 
 
 @pytest.mark.parametrize("name", nanobot.names())

@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 
 from nanocore.workbook.course.checking.examiner import Examiner
 from nanocore.workbook.course.checking.job import Job, Limits
-from nanocore.workbook.course.judging.answer_file import CheckFailed
+from nanocore.workbook.course.kit.answer_file import CheckFailed
 
 MB = 2**20
 

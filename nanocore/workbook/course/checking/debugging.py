@@ -10,7 +10,7 @@ from nanocore.workbook.course.checking.in_kernel import left_as_it_was
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.checking.tally import tally
-from nanocore.workbook.course.judging.answer_file import CheckFailed
+from nanocore.workbook.course.kit.answer_file import CheckFailed
 
 
 class _Debugged(Examiner):

@@ -25,12 +25,12 @@ from nanocore.workbook.browser import Unavailable
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Ending, Failure
 from nanocore.workbook.course.checking.seal import seal
+from nanocore.workbook.course.checking.strays import import_from, strays
 from nanocore.workbook.course.exercise import Check
-from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckFailed, Unwritten
-from nanocore.workbook.course.judging.attempt import Attempt, current, explain, is_harness_fault
-from nanocore.workbook.course.judging.strays import import_from, strays
-from nanocore.workbook.course.judging.watchdog import Watchdog
 from nanocore.workbook.course.kit import Seeded
+from nanocore.workbook.course.kit.answer_file import AnswerFile, CheckFailed, Unwritten
+from nanocore.workbook.course.kit.attempt import Attempt, current, explain, is_harness_fault
+from nanocore.workbook.course.watchdog import Watchdog
 
 MAX_TEXT = 4000
 _NO_SETTINGS = Path(__file__).with_name("pytest.ini")

@@ -20,9 +20,9 @@ from nanocore.workbook.course.checking.examiner import Examiner
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.checking.tally import tally
-from nanocore.workbook.course.judging import suite
-from nanocore.workbook.course.judging.attempt import Attempt, explain
-from nanocore.workbook.course.judging.watchdog import TICK, Hung, Watchdog, still_running
+from nanocore.workbook.course.kit import suite
+from nanocore.workbook.course.kit.attempt import Attempt, explain
+from nanocore.workbook.course.watchdog import TICK, Hung, Watchdog, still_running
 
 SLOWER = 4  # How much more time a browser is given than a process.
 

@@ -27,7 +27,7 @@ from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Ending, Failure, Result
 from nanocore.workbook.course.checking.tally import tally
 from nanocore.workbook.course.exercise import Exercise, imports, parse
-from nanocore.workbook.course.judging.watchdog import still_running
+from nanocore.workbook.course.watchdog import still_running
 
 CAN_FORK = sys.platform != "win32"
 MAX_REPORT_BYTES = 4_000_000

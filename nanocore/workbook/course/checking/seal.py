@@ -10,7 +10,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from nanocore.workbook.course import kit
-from nanocore.workbook.course.judging.answer_file import CheckFailed
+from nanocore.workbook.course.kit.answer_file import CheckFailed
 
 _SEALED = (
     *("nanocore.", "builtins.", "pytest.", "pluggy._callers.", "pluggy._hooks."),

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from nanocore.atomic import replacing
 from nanocore.errors import NanocoreError
+from nanocore.workbook.course.checking.strays import strays
 from nanocore.workbook.course.exercise import Exercise, fingerprint, imports, parse
-from nanocore.workbook.course.judging.strays import strays
 from nanocore.workbook.course.workbook import Workbook
 
 VERSION = 1

@@ -11,9 +11,9 @@ from nanocore.record import Failure, Record, Request, Sent
 from nanocore.record.views.conversation import message_cells
 from nanocore.record.views.timeline import timeline
 from nanocore.record.views.view import Cell, Table, clip, stack
-from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckFailed
-from nanocore.workbook.course.judging.attempt import current
 from nanocore.workbook.course.kit import drawing, require, situation
+from nanocore.workbook.course.kit.answer_file import AnswerFile, CheckFailed
+from nanocore.workbook.course.kit.attempt import current
 from nanocore.workbook.course.track.driver import MAX_REQUESTS, OwnAgentDriver
 from nanocore.workbook.course.track.rules import RULES
 

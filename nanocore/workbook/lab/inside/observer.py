@@ -16,7 +16,7 @@ from nanocore.bus.events import OutboundMessage, ProgressMessage
 from nanocore.bus.runtime_events import RuntimeEvent
 from nanocore.log import Entry, Logger
 from nanocore.log.entry import deliver
-from nanocore.providers.base import LLMRequest, ProviderError
+from nanocore.providers.base import ProviderError
 from nanocore.record import Moment, Place, Record
 from nanocore.workbook.lab.calls import current_calls
 from nanocore.workbook.lab.evidence import Outside, Turn
@@ -56,7 +56,7 @@ class Observer(Witness):
 
     def on_turn(self, ctx: TurnContext, place: Place) -> None:
         if not self.sealed:
-            calls = current_calls.get() or []
+            calls = current_calls()
             self.turns.append(Turn(number=place.turn, parent=place.parent, ctx=ctx, calls=calls))
 
     def on_return(self, result: OutboundMessage | Exception, place: Place) -> None:
@@ -117,12 +117,14 @@ class Observer(Witness):
             case record.Crashed():
                 for turn in self.turns:
                     if turn.outcome == "running":
-                        turn.outcome = "crashed"
                         turn.moments.append(moment)
             case record.ToolEnd(raised=kind) if kind and moment.name not in self._scripted:
                 self._note_error()
         if moment.turn:
-            _add_to(self.turns[moment.turn - 1], moment)
+            turn = self.turns[moment.turn - 1]
+            turn.moments.append(moment)
+            if isinstance(moment, record.StateEnd):
+                turn.snapshots[moment.name] = _snapshot(turn)
 
     def _note_error(self) -> None:
         """The runtime is getting over an exception. Keep it, unless the scenario asked for it."""
@@ -130,25 +132,6 @@ class Observer(Witness):
         unplanned = not isinstance(error, ProviderError) and str(error) != SCRIPTED_FAILURE
         if isinstance(error, Exception) and unplanned and error not in self.errors:
             self.errors.append(error)
-
-
-def _add_to(turn: Turn, moment: Moment) -> None:
-    turn.moments.append(moment)
-    match moment:
-        case record.Request(_, model, messages, tools, stream):
-            turn.requests.append(LLMRequest(model, messages, tools))
-            turn.streamed_requests.append(stream)
-        case record.Response(_, reply):
-            turn.responses.append(reply)
-        case record.Failure() if isinstance(error := sys.exception(), ProviderError):
-            turn.responses.append(error)
-        case record.ToolStart(_, name, arguments):
-            turn.tool_runs.append(["start", name, arguments])
-        case record.ToolEnd(_, name, _, "finished" | "raised"):
-            turn.tool_runs.append(["end", name])
-        case record.StateEnd(name):
-            turn.snapshots[name] = _snapshot(turn)
-            turn.outcome = moment.outcome
 
 
 def _snapshot(turn: Turn) -> dict[str, Any]:

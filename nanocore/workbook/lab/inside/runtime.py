@@ -21,7 +21,7 @@ from nanocore.session.manager import SessionManager
 from nanocore.session.window import HistoryWindow
 from nanocore.tools.base import Tool
 from nanocore.tools.files import file_tools
-from nanocore.workbook.lab.calls import CallRecorder
+from nanocore.workbook.lab.calls import recording_calls
 from nanocore.workbook.lab.inside.observer import Observer
 
 
@@ -52,11 +52,12 @@ class RuntimeDriver:
         self._fixed: dict[int, FixedTool] = {}  # Their scripts go on after a crash.
 
     def start(self) -> None:
-        self._calls, self._tasks = CallRecorder(), list[asyncio.Task[None]]()
+        self._tasks = list[asyncio.Task[None]]()
         self.agent = self._build_agent()
         for tool in self._build_tools():
             self.agent.tools.register(self.stage.watch(tool))
-        self.observer.attach(self.agent)
+        with recording_calls():  # It keeps `process_direct` as it finds it.
+            self.observer.attach(self.agent)
         if self._scenario.model_name != Scenario.model_name:  # Or an `agent` part's own stands.
             self.agent.model = self._scenario.model_name
         self.loop = SimulatedLoop(self._clock)
@@ -90,7 +91,7 @@ class RuntimeDriver:
 
     def settle(self, *, time_passes: bool = True) -> None:
         """Run until everything is idle or held, or a pause is reached."""
-        with self._calls.recording():
+        with recording_calls():
             self._live_loop.settle(time_passes=time_passes)
         for task in [task for task in self._tasks if task.done()]:
             self._tasks.remove(task)

@@ -127,7 +127,7 @@ def test_a_missing_name_is_named(tmp_path):
         "import sys; sys._getframe(1).f_globals['expect'] = lambda *args: None",
         "from nanocore.workbook.course import kit; kit.divergence = lambda *args: []",
         "from nanocore.workbook.course import kit; kit.expect.__code__ = (lambda *a: 0).__code__",
-        "from nanocore.workbook.course.judging import compare; compare.zip = lambda *a, **k: []",
+        "from nanocore.workbook.course.kit import compare; compare.zip = lambda *a, **k: []",
         "import pytest; pytest.Function.runtest = lambda self: None",
         "import pytest; pytest.fail = print",
         "import _pytest.runner; _pytest.runner.call_and_report = None",

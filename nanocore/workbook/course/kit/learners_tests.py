@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 from _pytest.fixtures import getfixturemarker
 
-from nanocore.workbook.course.judging.answer_file import CheckFailed
+from nanocore.workbook.course.kit.answer_file import CheckFailed
 
 _XUNIT = ("setup_function", "teardown_function", "setup_module", "teardown_module")
 

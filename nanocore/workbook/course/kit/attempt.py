@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar
 
-from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckBroken, CheckFailed
-from nanocore.workbook.course.judging.watchdog import Watchdog
+from nanocore.workbook.course.kit.answer_file import AnswerFile, CheckBroken, CheckFailed
+from nanocore.workbook.course.watchdog import Watchdog
 
 
 @dataclass

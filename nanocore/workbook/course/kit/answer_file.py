@@ -13,7 +13,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from nanocore.workbook.course.exercise import MAX_SOURCE_BYTES
-from nanocore.workbook.course.judging import outline
+from nanocore.workbook.course.kit import outline
 
 
 class CheckFailed(BaseException):

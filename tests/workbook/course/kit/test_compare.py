@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nanocore.workbook.course.judging.answer_file import CheckFailed
-from nanocore.workbook.course.judging.compare import divergence
 from nanocore.workbook.course.kit import expect
+from nanocore.workbook.course.kit.answer_file import CheckFailed
+from nanocore.workbook.course.kit.compare import divergence
 
 
 class Agreeable(str):

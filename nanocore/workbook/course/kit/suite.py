@@ -9,10 +9,10 @@ from typing import Any
 
 import pytest
 
-from nanocore.workbook.course.judging.answer_file import CheckFailed, Unwritten
-from nanocore.workbook.course.judging.attempt import current, explain
-from nanocore.workbook.course.judging.learners_tests import Test, TestFile
-from nanocore.workbook.course.judging.watchdog import Hung
+from nanocore.workbook.course.kit.answer_file import CheckFailed, Unwritten
+from nanocore.workbook.course.kit.attempt import current, explain
+from nanocore.workbook.course.kit.learners_tests import Test, TestFile
+from nanocore.workbook.course.watchdog import Hung
 
 Subject = Callable[..., Any]
 

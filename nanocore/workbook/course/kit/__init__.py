@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import pytest
 
 from nanocore.log import Entry
-from nanocore.workbook.course.judging.answer_file import CheckBroken, CheckFailed
-from nanocore.workbook.course.judging.attempt import current
-from nanocore.workbook.course.judging.compare import divergence, not_plain
-from nanocore.workbook.course.judging.guard import forbid
-from nanocore.workbook.course.judging.suite import Suite
+from nanocore.workbook.course.kit.answer_file import CheckBroken, CheckFailed
+from nanocore.workbook.course.kit.attempt import current
+from nanocore.workbook.course.kit.compare import divergence, not_plain
+from nanocore.workbook.course.kit.guard import forbid
+from nanocore.workbook.course.kit.suite import Suite
 
 __all__ = [
     "Slips",

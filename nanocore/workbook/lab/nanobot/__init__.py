@@ -10,9 +10,9 @@ from nanocore.audit.staging.scenario_file import parse_scenario
 from nanocore.messages import Json
 from nanocore.record import Record
 from nanocore.workbook.lab.evidence import Evidence
-from nanocore.workbook.lab.from_recording import from_recording
+from nanocore.workbook.lab.nanobot.from_recording import from_recording
+from nanocore.workbook.lab.nanobot.to_recording import to_recording
 from nanocore.workbook.lab.scenario_file import RECORDINGS
-from nanocore.workbook.lab.to_recording import to_recording
 
 LIFECYCLE = ("before_run", "before_iteration", "before_execute_tools", "after_")
 

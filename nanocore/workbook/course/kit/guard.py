@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from nanocore.workbook.course.judging.answer_file import AnswerFile, CheckBroken, CheckFailed
-from nanocore.workbook.course.judging.attempt import current
+from nanocore.workbook.course.kit.answer_file import AnswerFile, CheckBroken, CheckFailed
+from nanocore.workbook.course.kit.attempt import current
 
 
 @contextmanager
