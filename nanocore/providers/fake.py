@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nanocore.messages import ToolCall
 from nanocore.pairing import find_faults
@@ -53,26 +53,35 @@ class FakeProvider:
         reply = self._next_reply(request)
         if reply.seconds:
             await asyncio.sleep(reply.seconds)
-        pieces = reply.deltas or [reply.text]
         if on_delta:
-            deltas = [Delta("reasoning", reply.reasoning), *(Delta("text", p) for p in pieces)]
-            for delta in deltas:
-                if delta.content:
-                    await on_delta(delta)
-        if reply.error is not None:
-            raise ProviderError(
-                reply.error, reply.status, code=reply.code, retry_after=reply.retry_after
-            )
-        if reply.finish_reason == "error":
-            raise ProviderError("".join(pieces), 400)
-        calls = tuple(ToolCall.parse(c.id, c.name, c.arguments) for c in reply.tool_calls)
-        finish_reason = reply.finish_reason or ("tool_calls" if calls else "stop")
-        counted = self._count(request, reply) if self._count else Usage()
-        usage = counted if reply.usage == Usage() else reply.usage
-        return LLMResponse("".join(pieces), calls, reply.reasoning, finish_reason, usage)
+            for delta in deltas_of(reply):
+                await on_delta(delta)
+        response = response_of(reply)
+        if self._count and reply.usage == Usage():
+            return replace(response, usage=self._count(request, reply))
+        return response
 
     def _next_reply(self, request: LLMRequest) -> Reply:
         reply = self._script(request) if callable(self._script) else next(self._script, None)
         if reply is None:
             raise ProviderError(f"the script has no reply to request {len(self.requests)}", 400)
         return Reply(reply) if isinstance(reply, str) else reply
+
+
+def deltas_of(reply: Reply) -> list[Delta]:
+    pieces = (Delta("text", piece) for piece in reply.deltas or [reply.text])
+    return [delta for delta in (Delta("reasoning", reply.reasoning), *pieces) if delta.content]
+
+
+def response_of(reply: Reply) -> LLMResponse:
+    """Raises ProviderError if the reply is a failure."""
+    text = "".join(reply.deltas or [reply.text])
+    if reply.error is not None:
+        raise ProviderError(
+            reply.error, reply.status, code=reply.code, retry_after=reply.retry_after
+        )
+    if reply.finish_reason == "error":
+        raise ProviderError(text, 400)
+    calls = tuple(ToolCall.parse(c.id, c.name, c.arguments) for c in reply.tool_calls)
+    finish_reason = reply.finish_reason or ("tool_calls" if calls else "stop")
+    return LLMResponse(text, calls, reply.reasoning, finish_reason, reply.usage)

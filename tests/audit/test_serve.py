@@ -19,8 +19,11 @@ from pydantic import BaseModel
 
 from nanocore import Reply, ToolCall
 from nanocore.audit.formats import exchange
+from nanocore.audit.formats.fields import MAX_BYTES
+from nanocore.audit.formats.paths import formats
 from nanocore.audit.formats.shapes import Shaping
-from nanocore.audit.served.server import formats
+from nanocore.audit.served.fake import serving
+from nanocore.audit.staging.model import QUIRKS, WireReply
 from nanocore.audit.staging.stage import Stage
 from nanocore.providers.base import Usage
 from nanocore.record import Failure, Recorder, Request, Response
@@ -174,6 +177,45 @@ def test_a_cut_stream_has_its_text_and_no_ending(serve_model, path):
     assert not re.search(r'DONE|\.done|_stop"|"stop"', answer.text)
 
 
+@each_way
+@pytest.mark.parametrize("turn", SDK)
+def test_an_official_sdk_reads_an_untidy_reply_and_not_a_broken_one(serve_model, turn, stream):
+    untidy = [WireReply(**vars(reply), quirks=QUIRKS, needs_reasoning=True) for reply in TURN]
+    served = serve_model([*untidy, WireReply("Half", break_at=0.9)])
+    assert turn(stream) == ("It snows ☃.", 30)
+    with pytest.raises(Exception, match=r"Connection error|incomplete chunked read"):
+        turn(stream)
+    assert [failure.status for failure in served.record.of(Failure)] == [None]
+
+
+def test_a_stall_lasts_until_the_client_leaves():
+    with serving([WireReply("Half", stalls=True)]) as served:
+        url, body = f"{served.url}/messages", BODIES["/messages"] | {"stream": True}
+        with httpx.stream("POST", url, json=body, verify=False) as answer:
+            chunks = answer.iter_bytes()
+            assert b"message_start" in next(chunks)
+            assert not served.record.of(Failure)
+    assert [failure.error for failure in served.record.of(Failure)] == [None]
+
+
+def test_azures_paths_and_conversations_are_served(serve_model):
+    served = serve_model(lambda request: f"{request.model} {len(request.messages)}")
+    azure = openai.AzureOpenAI(azure_endpoint=served.url, api_version="1", api_key="key")
+    assert azure.chat.completions.create(model="d", messages=HI).choices[0].message.content == "d 1"
+    assert "e 1" in post(served, "/openai/deployments/e/chat/completions", {"messages": HI}).text
+    asked = {"model": "d", "input": "Hi.", "conversation": azure.conversations.create().id}
+    assert [azure.responses.create(**asked).output_text for _ in "12"] == ["d 1", "d 3"]
+
+
+def test_counting_tokens_takes_only_a_request(serve_model):
+    served, bodies = (
+        serve_model(),
+        [{"model": "m", "messages": HI}, b"", {}, b" " * (MAX_BYTES + 1)],
+    )
+    answers = [post(served, "/messages/count_tokens", body) for body in bodies]
+    assert [answer.status_code for answer in answers] == [200, 400, 400, 413]
+
+
 def test_both_sdks_list_the_model(serve_model):
     serve_model()
     for client in openai.OpenAI(), anthropic.Anthropic():
@@ -214,7 +256,7 @@ def test_a_bad_body_gets_the_formats_own_error(serve_model, path):
         (b'{"a":' * 200 + b"1" + b"}" * 200, 400, "nested"),
         (BODIES[path] | {"model": 7}, 400, "model has the wrong type"),
         (BODIES[path] | {"messages": [], "input": []}, 400, "empty"),
-        (b" " * (exchange.MAX_BYTES + 1_000_000), 413, "limit"),
+        (b" " * (MAX_BYTES + 1_000_000), 413, "limit"),
     ]:
         answer = post(served, path, body)
         assert answer.status_code == status

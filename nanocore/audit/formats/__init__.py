@@ -1,4 +1,5 @@
 """Providers' HTTP formats, to and from our messages. Nothing here touches a socket.
 
-answer = await respond(chat, request_bytes, stage.model)
+served = formats()
+answer = await respond(format_at(path, served), request_bytes, stage.model)
 """

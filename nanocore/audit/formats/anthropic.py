@@ -3,23 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from uuid import uuid4
 
 from pydantic_core import from_json
 
-from nanocore.audit.formats.exchange import (
+from nanocore.audit.formats.fields import (
+    add_said,
     definition,
     each,
-    event,
-    halves,
     malformed,
     need,
     text_in,
     text_of_part,
 )
+from nanocore.audit.formats.refusals import signature
+from nanocore.audit.formats.sending import Event, halves
 from nanocore.messages import (
-    AssistantMessage,
     Json,
     Message,
     SystemMessage,
@@ -27,9 +26,12 @@ from nanocore.messages import (
     ToolMessage,
     UserMessage,
 )
+from nanocore.providers.assembly import FINISH_REASONS
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, ProviderError, Usage
 from nanocore.providers.wire import pick
 
+NAME = "anthropic"
+KEEP_ALIVE = Event({"type": "ping"})
 STOP_REASONS = {
     "stop": "end_turn",
     "tool_calls": "tool_use",
@@ -46,28 +48,25 @@ ERROR_TYPES = {
     504: "timeout_error",
     529: "overloaded_error",
 }
-SIGNATURE = "unsigned"
 
 
 def decode(body: Json) -> LLMRequest:
     model, system = need(body, "model", str), text_in(body, "system")
-    need(body, "max_tokens", int)
     if not need(body, "messages", list):
         raise malformed("messages must not be empty.")
     messages: list[Message] = [SystemMessage(system)] if system else []
     for message, at in each(body, "messages"):
         _add(messages, message, at)
-    tools = tuple(definition(tool, "input_schema", at) for tool, at in each(body, "tools"))
-    forbidden = pick(body.get("tool_choice"), "type", str) == "none"
-    return LLMRequest(model, tuple(messages), () if forbidden else tools)
+    # A set of tools that Anthropic runs itself has a type and no name.
+    named = (one for one in each(body, "tools") if "toolset" not in pick(one[0], "type", str))
+    tools = tuple(definition(tool, "input_schema", at) for tool, at in named)
+    return LLMRequest(model, tuple(messages), tools)
 
 
-def whole(body: Json, reply: LLMResponse) -> Json:
+def whole(body: Json, reply: LLMResponse, quirks: frozenset[str]) -> Json:
     blocks: list[Json] = []
-    if reply.reasoning_content:
-        blocks += [
-            {"type": "thinking", "thinking": reply.reasoning_content, "signature": SIGNATURE}
-        ]
+    if thought := reply.reasoning_content:
+        blocks += [{"type": "thinking", "thinking": thought, "signature": signature(thought)}]
     if reply.content:
         blocks += [{"type": "text", "text": reply.content}]
     for call in reply.tool_calls:
@@ -89,21 +88,25 @@ def whole(body: Json, reply: LLMResponse) -> Json:
     }
 
 
-def stream(body: Json, deltas: list[Delta], reply: LLMResponse | None) -> Iterator[bytes]:
-    message = whole(body, reply or LLMResponse())
+def stream(
+    body: Json, deltas: list[Delta], reply: LLMResponse | None, quirks: frozenset[str]
+) -> Iterator[Event]:
+    message = whole(body, reply or LLMResponse(), quirks)
     begun = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 0}}
-    yield event({"type": "message_start", "message": message | begun})
+    yield Event({"type": "message_start", "message": message | begun})
     blocks = list(_blocks(deltas, reply.tool_calls if reply else ()))
     for index, (block, pieces) in enumerate(blocks):
-        yield event({"type": "content_block_start", "index": index, "content_block": block})
+        yield Event({"type": "content_block_start", "index": index, "content_block": block})
         for piece in pieces:
-            yield event({"type": "content_block_delta", "index": index, "delta": piece})
-        if reply or index < len(blocks) - 1:
-            yield event({"type": "content_block_stop", "index": index})
+            data = {"type": "content_block_delta", "index": index, "delta": piece}
+            yield Event(data, piece.get("text", ""))
+        closes = index == len(blocks) - 1 or block["type"] == "tool_use"
+        if reply or not closes:
+            yield Event({"type": "content_block_stop", "index": index}, closes=closes)
     if reply:
-        ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-        yield event({"type": "message_delta", "delta": ending, "usage": message["usage"]})
-        yield event({"type": "message_stop"})
+        ending = {"delta": {"stop_reason": message["stop_reason"], "stop_sequence": None}}
+        yield Event({"type": "message_delta", **ending, "usage": message["usage"]}, closes=True)
+        yield Event({"type": "message_stop"})
 
 
 def error(error: ProviderError) -> Json:
@@ -116,8 +119,8 @@ def error(error: ProviderError) -> Json:
     return {"type": "error", "error": {"type": kind, "message": message}}
 
 
-def error_event(failure: ProviderError, /) -> bytes:
-    return event(error(failure))
+def error_events(body: Json, failure: ProviderError, /) -> Iterator[Event]:
+    yield Event(error(failure))
 
 
 def read(body: Json, events: list[Json]) -> LLMResponse | None:
@@ -144,39 +147,43 @@ def read(body: Json, events: list[Json]) -> LLMResponse | None:
     )
     names = "input", "cache_creation_input", "cache_read_input", "output"
     new, written, cached, output = (pick(usage, f"{name}_tokens", int) for name in names)
-    ending = next((ours for ours, theirs in STOP_REASONS.items() if theirs == stop), "stop")
+    known = {theirs: ours for ours, words in FINISH_REASONS.items() for theirs in words}
+    ending = (known | {"refusal": "content_filter"}).get(stop, stop)
     counts = Usage(new + written + cached, output, cached)
     return LLMResponse(text, calls, thinking, ending, counts) if stop else None
 
 
 def _add(messages: list[Message], data: object, at: str) -> None:
     role, content = need(data, "role", str, at), need(data, "content", str | list, at)
-    if role not in ("user", "assistant"):
-        raise malformed(f"{at}role must be user or assistant.")
+    if role not in ("user", "assistant", "system"):
+        raise malformed(f"{at}role must be user, assistant or system.")
     blocks = [({"type": "text", "text": content}, at)] if isinstance(content, str) else None
-    texts, calls = list[str](), list[ToolCall]()
+    texts, calls, thought = list[str](), list[ToolCall](), ""
     for block, place in blocks or each(data, "content", at):
         match need(block, "type", str, place):
             case "tool_use" if role == "assistant":
                 id, name = need(block, "id", str, place), need(block, "name", str, place)
                 calls.append(ToolCall(id, name, need(block, "input", dict, place)))
             case "tool_result" if role == "user":
-                if texts:
-                    raise malformed(f"{place}type: a tool_result must come before any text.")
-                id = need(block, "tool_use_id", str, place)
-                messages.append(ToolMessage(text_in(block, "content", place), id, ""))
+                messages.append(_result(block, place))
             case "thinking" | "redacted_thinking":
-                pass
+                thought += pick(block, "thinking", str)
             case _:
                 texts.append(text_of_part(block, place))
     text = "\n".join(texts)
-    if role == "user":
-        messages += [UserMessage(text)] if texts or not content else []
-    elif messages and isinstance(last := messages[-1], AssistantMessage):  # They count as one.
-        calls = [*last.tool_calls, *calls]
-        messages[-1] = replace(last, content=last.content + text, tool_calls=tuple(calls))
-    else:
-        messages.append(AssistantMessage(text, tuple(calls)))
+    if role == "assistant":
+        add_said(messages, text, thought, *calls)
+    elif texts or not content:
+        messages.append(UserMessage(text) if role == "user" else SystemMessage(text))
+
+
+def _result(block: Json, place: str) -> ToolMessage:
+    """Our messages have no flag for a failure, so its text says so."""
+    text = text_in(block, "content", place)
+    has_failed = block.get("is_error") or block.get("status") == "failed"
+    if has_failed and not text.startswith("Error: "):
+        text = f"Error: {text}"
+    return ToolMessage(text, need(block, "tool_use_id", str, place), "")
 
 
 def _input(call: ToolCall) -> object:
@@ -192,7 +199,7 @@ def _blocks(deltas: list[Delta], calls: tuple[ToolCall, ...]) -> Iterator[tuple[
     thoughts = [delta.content for delta in deltas if delta.kind == "reasoning"]
     if thoughts:
         pieces = [{"type": "thinking_delta", "thinking": thought} for thought in thoughts]
-        pieces += [{"type": "signature_delta", "signature": SIGNATURE}]
+        pieces += [{"type": "signature_delta", "signature": signature("".join(thoughts))}]
         yield {"type": "thinking", "thinking": "", "signature": ""}, pieces
     if pieces := [{"type": "text_delta", "text": d.content} for d in deltas if d.kind == "text"]:
         yield {"type": "text", "text": ""}, pieces

@@ -3,23 +3,23 @@
 import json
 import time
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any, cast
 from uuid import uuid4
 
-from nanocore.audit.formats.exchange import each, event, halves, malformed, need, text_in
-from nanocore.messages import (
-    AssistantMessage,
-    Json,
-    Message,
-    SystemMessage,
-    ToolCall,
-    ToolMessage,
-    UserMessage,
-)
-from nanocore.providers.assembly import Assembly
+from nanocore.audit.formats.fields import definition, each, malformed, need, text_in
+from nanocore.audit.formats.sending import COMMENT, Event, halves, in_order
+from nanocore.messages import Json, Message, ToolCall, from_dict
+from nanocore.providers.assembly import FINISH_REASONS, GAVE_UP, Assembly
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, ProviderError
 from nanocore.providers.fragments import merge_fragments
+from nanocore.providers.wire import pick
 
+NAME = "chat"
+KEEP_ALIVE = COMMENT
 DELTA_FIELDS = {"text": "content", "reasoning": "reasoning_content"}
+ROLES = {"developer": "system", "function": "user"}  # The second is a result, in the old style.
 
 
 def decode(body: Json) -> LLMRequest:
@@ -28,40 +28,46 @@ def decode(body: Json) -> LLMRequest:
         raise malformed("messages must not be empty.")
     need(body, "stream_options", dict | None)
     messages = tuple(_message(*one) for one in each(body, "messages"))
-    tools = tuple(tool for tool, at in each(body, "tools") if need(tool, "type", str, at))
-    return LLMRequest(model, messages, () if body.get("tool_choice") == "none" else tools)
+    return LLMRequest(model, messages, tuple(_tool(*one) for one in each(body, "tools")))
 
 
-def whole(body: Json, reply: LLMResponse) -> Json:
-    message: Json = {"role": "assistant", "content": reply.content, "refusal": None}
+def whole(body: Json, reply: LLMResponse, quirks: frozenset[str]) -> Json:
+    nothing = None if reply.tool_calls or "null_content" in quirks else ""
+    message: Json = {"role": "assistant", "content": reply.content or nothing, "refusal": None}
     if reply.tool_calls:
-        calls = [_call(call, call.arguments_text) for call in reply.tool_calls]
-        message |= {"content": reply.content or None, "tool_calls": calls}
+        message["tool_calls"] = [_whole_call(call, body) for call in reply.tool_calls]
     if reply.reasoning_content:
         message["reasoning_content"] = reply.reasoning_content
     choice = {"index": 0, "message": message, "finish_reason": reply.finish_reason}
     return _head(body, "chat.completion") | {"choices": [choice], "usage": _usage(reply)}
 
 
-def stream(body: Json, deltas: list[Delta], reply: LLMResponse | None) -> Iterator[bytes]:
+def stream(
+    body: Json, deltas: list[Delta], reply: LLMResponse | None, quirks: frozenset[str]
+) -> Iterator[Event]:
     head = _head(body, "chat.completion.chunk")
+    nulls = {"content": None, "tool_calls": None} if "null_content" in quirks else {}
 
-    def chunk(delta: Json, finish_reason: str | None = None) -> bytes:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return event(head | {"choices": [choice]}, named=False)
+    def chunk(delta: Json, finish_reason: str | None = None) -> Event:
+        choice = {"index": 0, "delta": nulls | delta, "finish_reason": finish_reason}
+        return Event(head | {"choices": [choice]}, delta.get("content", ""), bool(finish_reason))
 
-    yield chunk({"role": "assistant", "content": ""})
-    yield from (chunk({DELTA_FIELDS[delta.kind]: delta.content}) for delta in deltas)
-    if reply is None:
-        return
-    for index, call in enumerate(reply.tool_calls):
+    def fragments(index: int, call: ToolCall) -> Iterator[Event]:
         yield chunk({"tool_calls": [{"index": index, **_call(call, "")}]})
         for piece in halves(call.arguments_text):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
+
+    if "usage_chunk" in quirks:  # Azure begins so.
+        yield Event(head | {"choices": [], "usage": None})
+    yield chunk({"role": "assistant"} if nulls else {"role": "assistant", "content": ""})
+    yield from (chunk({DELTA_FIELDS[delta.kind]: delta.content}) for delta in deltas)
+    if reply is None:
+        return
+    yield from in_order([fragments(*one) for one in enumerate(reply.tool_calls)], quirks)
     yield chunk({}, reply.finish_reason)
-    if (body.get("stream_options") or {}).get("include_usage"):
-        yield event(head | {"choices": [], "usage": _usage(reply)}, named=False)
-    yield b"data: [DONE]\n\n"
+    if "usage_chunk" in quirks or (body.get("stream_options") or {}).get("include_usage"):
+        yield Event(head | {"choices": [], "usage": _usage(reply)})
+    yield Event(b"data: [DONE]\n\n")
 
 
 def error(error: ProviderError) -> Json:
@@ -70,37 +76,56 @@ def error(error: ProviderError) -> Json:
     return {"error": {"message": str(error), "type": kind, "param": None, "code": error.code}}
 
 
-def error_event(failure: ProviderError, /) -> bytes:
-    return event(error(failure), named=False)
+def error_events(body: Json, failure: ProviderError, /) -> Iterator[Event]:
+    yield Event(error(failure))
 
 
 def read(body: Json, events: list[Json]) -> LLMResponse | None:
-    assembly = Assembly(merge_fragments)
+    """The runtime's reader takes only what the runtime can use, so the rest is set aside for it."""
+    assembly, unusual = Assembly(merge_fragments), ""
     for one in events:
+        for choice in cast(list[Json], pick(one, "choices", list)):
+            said = pick(choice, "finish_reason", str)
+            if said and said.lower() not in chain(GAVE_UP, *FINISH_REASONS.values()):
+                unusual, choice["finish_reason"] = said, "stop"
+            calls = pick(pick(choice, "message", dict), "tool_calls", list)
+            calls[:] = [_as_function(call, "tool_calls.") for call in calls]
         (assembly.add_event if body.get("stream") else assembly.add_body)(json.dumps(one))
-    return assembly.finish()[1]
+    reply = assembly.finish()[1]
+    return replace(reply, finish_reason=unusual or reply.finish_reason)
 
 
 def _message(data: Json, at: str) -> Message:
     role, text = need(data, "role", str, at), text_in(data, "content", at)
-    match role:
-        case "system" | "developer":
-            return SystemMessage(text)
-        case "user":
-            return UserMessage(text)
-        case "assistant":
-            calls = tuple(_read_call(*one) for one in each(data, "tool_calls", at))
-            return AssistantMessage(text, calls, text_in(data, "reasoning_content", at))
-        case "tool":
-            name = need(data, "name", str | None, at) or ""
-            return ToolMessage(text, need(data, "tool_call_id", str, at), name)
-    raise malformed(f"{at}role must be system, developer, user, assistant or tool.")
+    if role == "tool":
+        need(data, "tool_call_id", str, at)
+    calls = [_as_function(*one) for one in each(data, "tool_calls", at)]
+    ours = {"role": ROLES.get(role, role), "content": text, "tool_calls": calls, "extra": None}
+    try:
+        return from_dict(data | ours)
+    except ValueError:
+        raise malformed(f"{at[:-1]} has an unknown role, or a call with no id or name.") from None
 
 
-def _read_call(data: Json, at: str) -> ToolCall:
-    function = need(data, "function", dict, at)
-    name, arguments = (need(function, key, str, f"{at}function.") for key in ("name", "arguments"))
-    return ToolCall.parse(need(data, "id", str, at), name, arguments)
+def _as_function(call: Any, at: str) -> Any:
+    if need(call, "type", str | None, at) != "custom":
+        need(need(call, "function", dict, at), "arguments", str, f"{at}function.")
+        return call
+    custom = need(call, "custom", dict, at)
+    function = {"name": custom.get("name"), "arguments": {"input": custom.get("input")}}
+    return {"id": call.get("id"), "function": function}
+
+
+def _tool(tool: Json, at: str) -> Json:
+    kind = need(tool, "type", str, at)
+    return definition(need(tool, kind, dict, at), "parameters", f"{at}{kind}.", kind == "custom")
+
+
+def _whole_call(call: ToolCall, body: Json) -> Json:
+    if any(pick(t.get("custom"), "name", str) == call.name for t in body.get("tools") or ()):
+        custom = {"name": call.name, "input": pick(call.arguments, "input", str)}
+        return {"id": call.id, "type": "custom", "custom": custom}
+    return _call(call, call.arguments_text)
 
 
 def _call(call: ToolCall, arguments: str) -> Json:

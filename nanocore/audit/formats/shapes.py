@@ -1,44 +1,85 @@
-"""Puts a text reply into the JSON that a request asks for, so that its agent can read it."""
+"""Gives a reply the form that its request demands: a call of a tool, or JSON of a schema."""
 
 import json
-from dataclasses import replace
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nanocore.audit.staging.model import WatchedModel
-from nanocore.messages import Json
-from nanocore.providers.base import Delta, LLMRequest, LLMResponse, OnDelta, ProviderError
+from nanocore.messages import Json, ToolCall
+from nanocore.providers.base import LLMRequest
+from nanocore.providers.fake import Reply
 from nanocore.providers.wire import pick
 
+# smolagents' and pydantic-ai's. Only an exact name will do, since any other tool might act.
+ANSWER_TOOL = re.compile(r"final_answer|final_result(_[A-Z]\w*)?")
 MAX_PARTS = 1000  # A schema may refer to itself.
-PLAIN = {"boolean": False, "integer": 0, "number": 0, "null": None}
+PLAIN = {"boolean": False, "null": None}
+FORMATTED = {
+    "date": "2030-01-02",
+    "time": "03:04:05Z",
+    "date-time": "2030-01-02T03:04:05Z",
+    "duration": "P1D",
+    "email": "someone@example.com",
+    "hostname": "example.com",
+    "uri": "https://example.com/",
+    "ipv4": "192.0.2.1",
+    "uuid": "00000000-0000-4000-8000-000000000001",
+}
 
 
+@dataclass(frozen=True)
 class Shaping:
-    """A model that obeys response formats. The record keeps its replies as they were scripted."""
+    """Asks `respond` for the audit's way: replies are `shaped`, and recorded as scripted."""
 
-    def __init__(self, model: WatchedModel) -> None:
-        self._model, self.refuse = model, model.refuse
+    model: WatchedModel
 
-    async def chat(
-        self, request: LLMRequest, on_delta: OnDelta | None = None, body: Json | None = None
-    ) -> LLMResponse:
-        if (schema := wanted_schema(body or {})) is None:
-            return await self._model.chat(request, on_delta, body)
-        shown: list[str] = []
 
-        async def hold_back(delta: Delta) -> None:
-            shown.append(delta.content)
+def shaped(reply: Reply, request: LLMRequest, body: Json, number: int) -> Reply:
+    """A text reply as a call of the agent's answer tool, or else as the JSON that it asks for.
 
-        try:
-            reply = await self._model.chat(request, hold_back if on_delta else None, body)
-        except ProviderError:
-            if on_delta and shown:  # What is cut off lacks its closing marks.
-                await on_delta(Delta("text", instance(schema, "".join(shown)).rstrip('"]}')))
-            raise
-        reply = replace(reply, content=reply.content and instance(schema, reply.content))
-        if on_delta and reply.content:
-            await on_delta(Delta("text", reply.content))
+    It calls no other tool, whatever `tool_choice` says, as that tool would really run.
+    """
+    if not (text := "".join(reply.deltas) or reply.text):
         return reply
+    if (tool := answer_tool(request.tools)) and _is_only_text(reply):
+        return _calling(tool, reply, number)
+    if (schema := wanted_schema(body)) is None:
+        return reply
+    return replace(reply, text=_filled(schema, text, reply), deltas=())
+
+
+def obeying(reply: Reply, request: LLMRequest, body: Json, number: int) -> Reply:
+    """If the request demands a call and the reply has none, its text goes into one."""
+    is_demanded = choice(body) in ("required", "any") or named_tool(body)
+    if is_demanded and request.tools and _is_only_text(reply):
+        return _calling(answer_tool(request.tools) or request.tools[0], reply, number)
+    return reply
+
+
+def answer_tool(tools: Sequence[Json]) -> Json | None:
+    """The definition of the tool through which an agent takes its answer, if it has one."""
+    names = (pick(tool.get("function"), "name", str) for tool in tools)
+    return next((t for t, n in zip(tools, names, strict=True) if ANSWER_TOOL.fullmatch(n)), None)
+
+
+def choice(body: Json) -> str:
+    return pick(body, "tool_choice", str) or pick(body.get("tool_choice"), "type", str)
+
+
+def named_tool(body: Json) -> str:
+    """The one tool that a request lets the model call."""
+    if (kind := choice(body)) not in ("function", "custom", "tool"):
+        return ""
+    return pick(pick(body["tool_choice"], kind, dict) or body["tool_choice"], "name", str)
+
+
+def narrowed(request: LLMRequest, body: Json) -> LLMRequest:
+    if not (name := named_tool(body)):
+        return request
+    return replace(request, tools=tuple(t for t in request.tools if t["function"]["name"] == name))
 
 
 def wanted_schema(body: Json) -> Json | None:
@@ -55,7 +96,7 @@ def wanted_schema(body: Json) -> Json | None:
 
 
 def instance(schema: Json, text: str) -> str:
-    """The plainest JSON that fits a schema, with the text wherever a string may stand."""
+    """The plainest JSON that fits a schema, with the text wherever any string may stand."""
     parts = 0
 
     def fill(part: object, depth: int) -> Any:
@@ -65,15 +106,54 @@ def instance(schema: Json, text: str) -> str:
         if reference := pick(part, "$ref", str):
             known = pick(schema, "$defs", dict) | pick(schema, "definitions", dict)
             return fill(known.get(reference.rpartition("/")[2]), depth + 1)
-        if choices := pick(part, "anyOf", list) or pick(part, "oneOf", list):
-            return fill(choices[0], depth + 1)
+        if choices := [one for w in ("anyOf", "oneOf", "allOf") for one in pick(part, w, list)]:
+            return fill(min(choices, key=lambda one: pick(one, "type", str) == "null"), depth + 1)
         if "const" in part or pick(part, "enum", list):
             return part["const"] if "const" in part else part["enum"][0]
-        match kind := str([*pick(part, "type", list), part.get("type")][0]):
+        usual = "object" if "properties" in part else "string"
+        match kind := str([*pick(part, "type", list), part.get("type", usual)][0]):
             case "object":
                 return {n: fill(p, depth + 1) for n, p in pick(part, "properties", dict).items()}
             case "array":
-                return [fill(part.get("items", {}), depth + 1)] if depth < 4 else []
-        return PLAIN.get(kind, text)
+                count = min(max(pick(part, "minItems", int), depth < 4), MAX_PARTS)
+                items = pick(part, "prefixItems", list) or [part.get("items", {})] * count
+                return [fill(item, depth + 1) for item in items]
+            case "integer" | "number":
+                return _number(part, kind == "integer")
+        fitted = text.ljust(min(pick(part, "minLength", int), MAX_PARTS), "x")
+        fitted = fitted[: pick(part, "maxLength", int) or None]
+        return PLAIN.get(kind, FORMATTED.get(pick(part, "format", str), fitted))
 
     return json.dumps(fill(schema, 0))
+
+
+def _number(schema: Json, is_whole: bool) -> float:
+    """1, or the nearest to it that is allowed. 0 would hide an amount that was multiplied."""
+    limits = {name: n for name, n in schema.items() if type(n) in (int, float) and abs(n) < 1e15}
+    above = limits.get("exclusiveMinimum", -math.inf)
+    below = limits.get("exclusiveMaximum", math.inf)
+    step = 1 if is_whole else min(1, (below - above) / 2)
+    low = max(limits.get("minimum", -math.inf), above + step)
+    high = min(limits.get("maximum", math.inf), below - step)
+    unit = limits.get("multipleOf", 0)
+    value: float = min(math.ceil(max(low, 1) / unit) * unit if unit > 1e-9 else max(low, 1), high)
+    return math.ceil(value) if is_whole else value
+
+
+def _is_only_text(reply: Reply) -> bool:
+    is_written = reply.error is None and reply.finish_reason in (None, "stop", "length")
+    return is_written and bool(reply.text or reply.deltas) and not reply.tool_calls
+
+
+def _calling(tool: Json, reply: Reply, number: int) -> Reply:
+    schema = {"type": "object"} | tool["function"]["parameters"]
+    arguments = _filled(schema, "".join(reply.deltas) or reply.text, reply)
+    call = ToolCall(f"call_answer_{number}", tool["function"]["name"], arguments)
+    ending = "length" if reply.finish_reason == "length" else None
+    return replace(reply, text="", deltas=(), tool_calls=[call], finish_reason=ending)
+
+
+def _filled(schema: Json, text: str, reply: Reply) -> str:
+    """What is cut off lacks its closing marks."""
+    is_cut = reply.error is not None or reply.finish_reason == "length"
+    return instance(schema, text).rstrip('"]}' if is_cut else "")

@@ -3,18 +3,20 @@
 import asyncio
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from nanocore.audit.served.server import ModelApp, listening
-from nanocore.audit.staging.model import WatchedModel
+from nanocore.audit.staging.model import WatchedModel, no_reply_to
 from nanocore.audit.staging.points import Points
 from nanocore.audit.staging.scenario import Scenario, ScenarioError
 from nanocore.audit.staging.scenario_file import load_scenario
-from nanocore.providers.fake import FakeProvider, Reply, Script
+from nanocore.providers.base import LLMRequest
+from nanocore.providers.fake import Reply, Script
 from nanocore.providers.rules import answer_by_rules
 from nanocore.record import Record, Recorder
 
@@ -42,8 +44,8 @@ def fake_app(source: Source, recorder: Recorder) -> ModelApp:
     script = source.model if isinstance(source, Scenario) else source
     script = [script] if isinstance(script, str | Reply) else script
     script = answer_by_rules if script is None else script
-    provider = FakeProvider(script, keep_requests=not callable(script))
-    return ModelApp(WatchedModel(provider, recorder, Points()))
+    answer = script if callable(script) else _one_by_one(script)
+    return ModelApp(WatchedModel(answer, recorder, Points()))
 
 
 @contextmanager
@@ -67,6 +69,12 @@ def serving(source: Source = None) -> Iterator[Served]:
     finally:
         over.set_result(None)
         thread.join()
+
+
+def _one_by_one(script: Iterable[Reply | str]) -> Callable[[LLMRequest], Reply | str]:
+    """Each valid request gets the next reply, whatever its number in the record."""
+    replies, numbers = iter(script), count(1)
+    return lambda _: next(replies, no_reply_to(next(numbers)))
 
 
 def _load(path: Path) -> Scenario:

@@ -6,6 +6,7 @@ import re
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from uuid import uuid4
 
 import uvicorn
 from starlette.datastructures import Headers
@@ -13,19 +14,15 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nanocore.audit.formats import anthropic, chat
-from nanocore.audit.formats.exchange import (
-    MAX_BYTES,
-    Format,
-    HttpResponse,
-    as_json,
-    refusal,
-    respond,
-)
-from nanocore.audit.formats.responses import Responses
+from nanocore.audit.formats.exchange import refusal, respond
+from nanocore.audit.formats.fields import MAX_BYTES, parse
+from nanocore.audit.formats.paths import formats, split_path
+from nanocore.audit.formats.sending import HttpResponse, as_json
 from nanocore.audit.formats.shapes import Shaping
 from nanocore.audit.staging.model import WatchedModel
 from nanocore.channels.access import is_local
 from nanocore.errors import NanocoreError
+from nanocore.messages import estimate_tokens
 from nanocore.providers.base import ProviderError
 from nanocore.security.secrets import keep_secret
 
@@ -63,16 +60,24 @@ class ModelApp:
         await while_connected(reply(), receive)
 
     async def _answer(self, request: Request, raw: bytes) -> HttpResponse:
-        match request.method, path := path_of(request):
+        path, deployment = split_path(request.scope["path"])
+        match request.method, path:
             case "POST", _ if path in self._formats:
-                return await respond(self._formats[path], raw, self._model)
+                return await respond(self._formats[path], raw, self._model, deployment)
             case "GET", "/models":
                 ends = {"first_id": MODEL["id"], "last_id": MODEL["id"], "has_more": False}
                 return as_json(200, {"object": "list", "data": [MODEL], **ends})
             case "GET", _ if path.startswith("/models/"):  # It answers to any name.
                 return as_json(200, MODEL | {"id": path.removeprefix("/models/")})
             case "POST", "/messages/count_tokens":
-                return as_json(200, {"input_tokens": len(raw) // 4})
+                try:
+                    messages = anthropic.decode(parse(raw)).messages
+                except ProviderError as error:
+                    return refusal(anthropic, error)
+                return as_json(200, {"input_tokens": estimate_tokens(messages)})
+            case "POST", "/conversations":  # Any id will do: a conversation begins when it is used.
+                made = {"object": "conversation", "created_at": 0, "metadata": {}}
+                return as_json(200, {"id": f"conv_{uuid4().hex}", **made})
         asked = f"{request.method} {request.scope['path'][:100]}"
         self._on_unknown(asked)
         served = ", ".join(f"POST /v1{path}" for path in self._formats)
@@ -92,17 +97,8 @@ def keeping_keys_secret(app: ASGIApp) -> ASGIApp:
     return watchful
 
 
-def formats() -> dict[str, Format]:
-    return {"/chat/completions": chat, "/responses": Responses(), "/messages": anthropic}
-
-
-def path_of(request: Request) -> str:
-    """SDKs disagree on whether a base URL ends in /v1, so any number of those will do."""
-    return re.sub(r"^(/+v1)*/*", "/", request.scope["path"]).rstrip("/")
-
-
 def refuse(request: Request, status: int, message: str) -> HttpResponse:
-    is_anthropic = "anthropic-version" in request.headers or path_of(request) == "/messages"
+    is_anthropic = "anthropic-version" in request.headers or "/messages" in request.scope["path"]
     return refusal(anthropic if is_anthropic else chat, ProviderError(message, status))
 
 
@@ -119,9 +115,18 @@ async def read_body(request: Request) -> bytes:
 async def send_answer(answer: HttpResponse, send: Send) -> None:
     if answer.dropped:
         raise Dropped
-    headers = Headers(answer.headers | {"content-length": str(len(answer.body))}).raw
-    await send({"type": "http.response.start", "status": answer.status, "headers": headers})
-    await send({"type": "http.response.body", "body": answer.body})
+    headers = Headers(answer.headers).raw
+    try:
+        await send({"type": "http.response.start", "status": answer.status, "headers": headers})
+        for chunk in answer.chunks:
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        if answer.stalls:
+            await asyncio.Future()
+    finally:
+        answer.left()
+    if answer.breaks:
+        raise Dropped
+    await send({"type": "http.response.body"})
 
 
 async def while_connected(work: Awaitable[None], receive: Receive) -> None:

@@ -10,7 +10,6 @@ from nanocore.audit.staging.scenario import Scenario, ScriptedTool, ToolRun
 from nanocore.providers.base import (
     LLMProvider,
 )
-from nanocore.providers.fake import FakeProvider
 from nanocore.record import Recorder, ToolEnd, ToolStart
 from nanocore.tools.base import Tool, ToolError
 
@@ -23,9 +22,8 @@ class Stage:
     ) -> None:
         self.recorder, self.points = recorder, Points()
         script = scenario.model
-        source = provider or (FakeProvider(script) if callable(script) else script)
         topic_of = getattr(script, "topic_of", None)
-        self.model = WatchedModel(source, recorder, self.points, topic_of)
+        self.model = WatchedModel(provider or script, recorder, self.points, topic_of)
         scripted = (tool for tool in scenario.tools if isinstance(tool, ScriptedTool))
         self.tools = {tool.name: self.watch(FixedTool(tool)) for tool in scripted}
 
