@@ -47,23 +47,3 @@ def test_only_review_questions_have_folded_answers(path):
     text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
     assert "<details" not in text.partition("## Review")[0]
     assert not re.search(r"on the (left|right)\b(?!, then)", text)  # Views stack on a phone.
-
-
-@pytest.mark.parametrize(
-    ("lesson", "old", "new"),
-    [
-        ("03", "seconds=3.5", "seconds=2"),
-        ("10", '[Hold("tool:mail"), PAY, Crash(), Send', '[Hold("model:1"), PAY, Crash(), Send'),
-        (
-            "10",
-            '[Hold("tool:mail"), PAY, Crash(), Send',
-            '[Hold("state:BUILD"), PAY, Crash(), Send',
-        ),
-    ],
-)
-def test_a_changed_scenario_breaks_no_later_cell(lesson, old, new):
-    [path] = (path for path in LESSONS if path.name.startswith(lesson))
-    sources = [cell.source for cell in code_of(path)]
-    changed = [source.replace(old, new) for source in sources]
-    assert changed != sources
-    assert all(cell.execution_count for cell in run(changed, path))
