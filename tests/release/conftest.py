@@ -1,4 +1,4 @@
-"""The last release, taken from git. To hold a new one too, add its commit."""
+"""The releases, taken from git. To hold a new one too, add its commit."""
 
 import io
 import os
@@ -6,21 +6,23 @@ import subprocess
 import sys
 import zipfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-RELEASES = ["216489b"]
+RELEASES = ["216489b", "b0eb8e0"]
 
 
 def since(commit):
     """For a test of something that earlier releases did not have."""
-    return pytest.mark.parametrize("release", [commit], indirect=True)
+    return pytest.mark.parametrize("release", RELEASES[RELEASES.index(commit) :], indirect=True)
 
 
 @dataclass(frozen=True)
 class Release:
+    commit: str
     workbook: Path  # All but the package, so that what runs here gets today's.
     package: Path
 
@@ -39,15 +41,24 @@ class Release:
         return done.stdout
 
 
-@pytest.fixture(scope="session", params=RELEASES)
-def release(request, tmp_path_factory):
-    command = ["git", "archive", "--format=zip", request.param]
-    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"needs a clone with commit {request.param} in its history")
-    found = Release(tmp_path_factory.mktemp("workbook"), tmp_path_factory.mktemp("package"))
-    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(found.workbook)
-    (found.workbook / "nanocore").rename(found.package / "nanocore")
-    assert str(found.package) in found.python("-c", "import nanocore; print(nanocore.__file__)")
-    return found
+@pytest.fixture(scope="session")
+def unpacked(tmp_path_factory):
+    @cache
+    def unpack(commit):
+        command = ["git", "archive", "--format=zip", "-0", commit]
+        archive = subprocess.run(command, cwd=ROOT, capture_output=True)
+        if archive.returncode:
+            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+            give_up(f"needs a clone with commit {commit} in its history")
+        found = Release(commit, *map(tmp_path_factory.mktemp, ("workbook", "package")))
+        zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(found.workbook)
+        (found.workbook / "nanocore").rename(found.package / "nanocore")
+        assert str(found.package) in found.python("-c", "import nanocore; print(nanocore.__file__)")
+        return found
+
+    return unpack
+
+
+@pytest.fixture(params=RELEASES)
+def release(request, unpacked):
+    return unpacked(request.param)

@@ -5,6 +5,7 @@ To take in a deliberate addition: python -m tests.release.test_public_names
 
 import inspect
 import json
+import pkgutil
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from importlib import import_module
 from pathlib import Path
 
 import nanocore
+from tests.release.conftest import since
 
 ROOT = Path(__file__).parents[2]
 SNAPSHOT = Path(__file__).with_name("public_names.txt")
@@ -44,6 +46,44 @@ def snapshot():
 
 def test_the_public_names_have_the_shape_that_they_had():
     assert list(snapshot()) == SNAPSHOT.read_text("utf-8").splitlines()
+
+
+def parameters(shape):
+    return list(inspect.signature(eval(f"lambda {shape[1:-1]}: None")).parameters.values())
+
+
+def takes_the_same_calls(then, now):
+    """Each argument keeps its name, its place and its default, and any new one has a default."""
+    then, now = parameters(then), parameters(now)
+    by_name = {each.name: each for each in now}
+    for index, old in enumerate(then):
+        if not (new := by_name.pop(old.name, None)):
+            return False
+        moved = old.kind < old.KEYWORD_ONLY and (now.index(new), new.kind) != (index, old.kind)
+        if moved or (old.default is ... and new.default is not ...):
+            return False
+    starred = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    return all(each.default is ... or each.kind in starred for each in by_name.values())
+
+
+@since("b0eb8e0")
+def test_each_name_of_a_release_can_be_called_as_it_was(release):
+    broken, owner = [], ""
+    for line in (
+        (release.workbook / "tests/release" / SNAPSHOT.name).read_text("utf-8").splitlines()
+    ):
+        indent, name, then = re.fullmatch(r"( *)([\w.]+)(.*)", line).groups()
+        owner = owner if indent else ":".join(name.rsplit(".", 1))
+        now = shape(pkgutil.resolve_name(f"{owner}.{name}" if indent else owner))
+        if then and not takes_the_same_calls(then, now):
+            broken.append((line, now))
+    assert owner and broken == []
+
+
+def test_a_call_that_no_longer_works_is_noticed():
+    assert takes_the_same_calls("(a, b=..., *, c)", "(a, b=..., d=..., *, c=..., **more)")
+    for now in ("(b, a=...)", "(a)", "(a, b)", "(a, *, b=...)", "(a, b=..., *, c)"):
+        assert not takes_the_same_calls("(a, b=...)", now)
 
 
 def test_the_front_door_is_what_the_page_says():
