@@ -84,6 +84,8 @@ OnDelta = Callable[[Delta], Awaitable[None]]
 class ProviderError(NanocoreError):
     """A failed request. `status` is the HTTP status, or None if the connection broke."""
 
+    __slots__ = ("cause",)  # Not in `vars(error)`, which programs pass on to `Reply`.
+
     def __init__(
         self,
         message: str,

@@ -20,6 +20,7 @@ from nanocore.workbook.course.checking.process import CAN_FORK, run_all, warm
 from nanocore.workbook.course.learning import notebook
 from nanocore.workbook.course.learning.progress import check_one
 from nanocore.workbook.course.workbook import Workbook
+from nanocore.workbook.notebooks import rerun
 from tests.release.conftest import RELEASES
 
 ROOT = Path(__file__).parents[2]
@@ -67,6 +68,13 @@ def test_its_lessons_run(release, number):
     (lesson,) = release.workbook.glob(f"lessons/{number:02}_*.ipynb")
     warm(Workbook.find(ROOT).exercise("01"))
     in_a_fork(run_cells, lesson.parent, code_of(lesson))
+
+
+def test_a_released_lesson_can_be_rerun_in_a_kernel(unpacked):
+    (lesson,) = unpacked(RELEASES[0]).workbook.glob("lessons/12_*.ipynb")
+    before = code_of(lesson)
+    rerun(lesson)  # It raises if a cell does.
+    assert code_of(lesson) == before
 
 
 def right_answers(answered, checked):
