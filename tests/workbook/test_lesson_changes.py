@@ -32,6 +32,7 @@ SUGGESTED = [
     ("14", "= 30, 30, 3000", "= 30, 4, 500", ["window_saves_money: True", CHANGED]),
     ("15", 'fault="hang"', 'fault="none"', ["Emma is yours", "out_after_hang: 1", CHANGED]),
     ("16", "allow=True", "allow=False", ["the user declined this call"]),
+    ("18", 'errors in {}."', 'errors in {}, and when each happened."', ["E1 at 09:11", CHANGED]),
 ]
 PLAUSIBLE = [
     ("03", "seconds=3.5", "seconds=2", []),
