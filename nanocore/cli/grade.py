@@ -30,6 +30,9 @@ Hidden = Annotated[
 Reveal = Annotated[
     bool | None, typer.Option("--reveal/--no-reveal", help="Show students the hidden checks.")
 ]
+Void = Annotated[
+    list[str] | None, typer.Option(metavar="01:CHECK", help="A check that counts for nobody.")
+]
 
 
 @app.command()
@@ -49,9 +52,7 @@ def grade(
     points: Points = None,
     hidden: Hidden = None,
     reveal: Reveal = None,
-    void: Annotated[
-        list[str] | None, typer.Option(metavar="01:CHECK", help="A check that counts for nobody.")
-    ] = None,
+    void: Void = None,
     written: Annotated[
         list[str] | None, typer.Option(metavar="NAME=POINTS", help="An answer to mark by hand.")
     ] = None,
@@ -59,7 +60,8 @@ def grade(
         Path | None, typer.Option(metavar="KEY", help="What `incident --class` wrote for you.")
     ] = None,
     adjust: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="CSV: student, exercise, points, comment.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A sheet: student, exercise, points, comment."),
     ] = None,
     gradebook: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A Canvas or Moodle export to fill in.")
@@ -72,6 +74,22 @@ def grade(
     drop: Annotated[
         list[str] | None, typer.Option(metavar="STUDENT", help="A submission to leave out.")
     ] = None,
+    scale: Annotated[
+        bool | None, typer.Option(help="Scale the upload to what the column is out of.")
+    ] = None,
+    whose: Annotated[
+        str | None, typer.Option("--as", metavar="ID", help="The work is this one student's.")
+    ] = None,
+    use: Annotated[
+        list[str] | None, typer.Option(metavar="STUDENT=N", help="The version that counts.")
+    ] = None,
+    confirm: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STUDENT=N", help="Let a held mark stand for that version."),
+    ] = None,
+    same_assignment: Annotated[
+        bool, typer.Option("--same-assignment", help="Its exercises or column change on purpose.")
+    ] = False,
     jobs: Annotated[int | None, typer.Option(min=1, help="Cores to use. By default, all.")] = None,
     dask: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Grade on this Dask cluster.")
@@ -83,7 +101,7 @@ def grade(
 
     from nanocore.workbook.course.workbook import Workbook
     from nanocore.workbook.grading.grader import Grader
-    from nanocore.workbook.grading.options import Options
+    from nanocore.workbook.grading.options import Decisions, Options
     from nanocore.workbook.grading.sandbox.pools import dask_workers, local_workers
 
     given = {
@@ -100,9 +118,13 @@ def grade(
         "column": column,
         "match": match and dict(map(_match, match)),
         "drop": drop,
+        "scale": scale,
     }
     options = {name: value for name, value in given.items() if value not in (None, "")}
-    grader = Grader(Workbook.find(), submissions, out, Options.of(options, "The option"))
+    once = Decisions(
+        whose, [*map(_version, use or ())], [*map(_version, confirm or ())], same_assignment
+    )
+    grader = Grader(Workbook.find(), submissions, out, Options.of(options, "The option"), once)
     with dask_workers(dask) if dask else local_workers(jobs) as workers:
         _warn(workers.gaps)
         console = Console(stderr=True)
@@ -139,6 +161,11 @@ def _match(text: str) -> tuple[str, list[str]]:
     return student.strip(), [row.strip() for row in rows.split("+")]
 
 
+def _version(text: str) -> tuple[str, int]:
+    student, _, number = text.rpartition("=")
+    return (student.strip(), int(number)) if student and number.isdecimal() else (text, 0)
+
+
 def _say(text: str) -> None:
     typer.echo(printable(text))
 
@@ -161,13 +188,15 @@ def _summarise(grader: "Grader", outcome: "Outcome") -> None:
     _list("Marks that changed:", [f"{s.label}: {', '.join(map(str, own))}" for s, own in changes])
     flagged = outcome.summary.flagged
     _list("Needs a look:", [f"{r.student.label} ({r.status}): {r.concerns[0]}" for r in flagged])
-    _list("Before you upload:", outcome.upload_notes)
+    # What has a command is shown whole: a mark waits for each.
+    to_settle = sum("\n" in note for note in outcome.upload_notes)
+    _list("Before you upload:", outcome.upload_notes, SHOWN + to_settle)
 
 
-def _list(title: str, lines: Sequence[str]) -> None:
-    more = [f"... and {len(lines) - SHOWN} more, on the class page"] if lines[SHOWN:] else []
+def _list(title: str, lines: Sequence[str], most: int = SHOWN) -> None:
+    more = [f"... and {len(lines) - most} more, on the class page"] if lines[most:] else []
     if lines:
-        _say("\n  ".join([title, *lines[:SHOWN], *more]))
+        _say("\n  ".join([title, *lines[:most], *more]))
 
 
 @app.command()
@@ -178,6 +207,7 @@ def gradescope(
     points: Points = None,
     hidden: Hidden = None,
     reveal: Reveal = None,
+    void: Void = None,
 ) -> None:
     """Build an autograder to upload to Gradescope."""
     from nanocore.workbook.course.workbook import Workbook
@@ -189,7 +219,7 @@ def gradescope(
 
     book = Workbook.find()
     keep_private(book.root, file, hidden)
-    assignment = Assignment.load(book, only, points, hidden)
+    assignment = Assignment.load(book, only, points, hidden, void or ())
     seed = new_seed() if seed is None else seed
     build(assignment, seed, file, bool(reveal))
     _say(f"Wrote {file}, worth {figure(assignment.worth)} points, with the seed {seed}.")

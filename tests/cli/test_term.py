@@ -50,7 +50,7 @@ def hand_in(student, files, name):
 
 def column(path, title):
     with Path(path).open(encoding="utf-8-sig", newline="") as file:
-        return [row[title] for row in csv.DictReader(file)][-4:]
+        return [row[title] for row in csv.DictReader(file) if row.get("ID") != ""][-4:]
 
 
 def test_a_term(tmp_path, monkeypatch):
@@ -73,14 +73,14 @@ def test_a_term(tmp_path, monkeypatch):
     options = "--only 01-02 --points points.toml --hidden hidden --column 'Week 1'"
     said = nanocore(f"grade canvas --out one {options} --gradebook export.csv")
     # Bo has 3 + 0 + 3, Jörg 1 + 4 + 3, and Mei 0 + 0 + 1.
-    assert column("one/upload.csv", "Week 1 (71)") == ["12", "16", "2", "EX"]
+    assert column("one/upload.csv", "Week 1 (71)") == ["12", "16", "2"]
     assert "Okoro, Di was left as it was: excused" in said
 
     # The check is corrected, after the first marks were uploaded.
     write(here, {"hidden/01.py": HIDDEN, "export.csv": CANVAS.format("12.00", "16.00", "2.00")})
     said = nanocore("grade --out one")
     # Bo has 3 + 4 + 3, Jörg 1 + 0 + 3, and Di 3 + 4 + 0.
-    assert column("one/upload.csv", "Week 1 (71)") == ["20", "8", "2.00", "EX"]
+    assert column("one/upload.csv", "Week 1 (71)") == ["20", "8", "2.00"]
     assert "müllerjörg (102): 01 from 10 to 2, total from 16 to 8" in said
     assert "Müller, Jörg changes from 16.00 to 8." in said and "ngmei" not in said
 
@@ -91,8 +91,8 @@ def test_a_term(tmp_path, monkeypatch):
     nanocore("grade --out one --adjust adjust.csv")
     assert "Marks that changed" not in nanocore("grade canvas --out one --seed 99 --reveal")
     # Jörg has 6.5 by hand and twice 3. Mei has twice 3 + 4 + 1.
-    assert column("one/upload.csv", "Week 1 (71)") == ["20", "12.5", "16", "EX"]
-    assert column("one/upload.csv", "Quiz (70)") == ["4.00", "3.00", "5.00", "2.00"]
+    assert column("one/upload.csv", "Week 1 (71)") == ["20", "12.5", "16"]
+    assert "Quiz" not in Path("one/upload.csv").read_text(encoding="utf-8")
     assert column("one/grades.csv", "late") == ["", "", "late", ""]
     page = Path("one/feedback/müllerjörg-102.html").read_text(encoding="utf-8")
     assert "Fair point" in page and "The zebra rule." in page
@@ -110,7 +110,7 @@ def test_a_term(tmp_path, monkeypatch):
     write(here, {"sheet.csv": MOODLE})
     nanocore("grade moodle --out two --only 03 --written essay=7 --gradebook sheet.csv")
     # Blue has 1, and no essay. Red waits for its essay to be read.
-    assert column("two/upload.csv", "Grade") == ["", "1", "", "1"]
+    assert column("two/upload.csv", "Grade") == ["1", "1"]
     assert "To stay in range." in Path("two/index.html").read_text(encoding="utf-8")
     write(here, {"essays.csv": "student,exercise,points,comment\nRed,essay,5,Brief"})
     nanocore("grade --out two --adjust essays.csv")

@@ -1,8 +1,10 @@
-"""Takes over a folder that has results, but not the options or the work that they came from.
+"""Takes over the folders of earlier releases.
 
-The first release wrote such folders. Their marks stand until their submissions are graded again.
+The first kept results, but not the options or the work that they came from. Its marks stand until
+their submissions are graded again. The second kept work, but took a new name for a new student.
 """
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +12,15 @@ from typing import Any
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.workbook import Workbook
+from nanocore.workbook.grading.intake.students import canvas_number
+from nanocore.workbook.grading.lms.gradebook import Gradebook
 from nanocore.workbook.grading.marking.assignment import Assignment
 from nanocore.workbook.grading.marking.marks import Grade, Mark
 from nanocore.workbook.grading.marking.store import Store
 from nanocore.workbook.grading.options import Options
 from nanocore.workbook.grading.reports.summary import TOTAL
 from nanocore.workbook.grading.reports.writing import read_results, to_record
+from nanocore.workbook.grading.versions import Histories, History, Version
 
 
 def options_of(results: Path, book: Workbook, given: Options) -> Options:
@@ -34,8 +39,28 @@ def options_of(results: Path, book: Workbook, given: Options) -> Options:
     return Options(**values, points=None if unscaled == set(worth) else worth)
 
 
-def adopt(results: Path, store: Store) -> None:
-    _, grades = read_results(results)
+def upgrade(out: Path, saved: Options, store: Store, histories: Histories) -> bool:
+    """Fill in what this release remembers and they did not. Returns whether there was need."""
+    for work, student, source in store.upgrade():
+        history = histories.setdefault(student, History(student))
+        if student.name != history.student.name:
+            history.doubt = "an earlier release took them for two students, as their name changed"
+        history.rename(student)
+        history.versions.append(Version(work, source, student.late))
+        history.counts = len(history.versions)
+        history.last_seen[student.lms or source] = history.counts, canvas_number(student.upload)
+    if store.setting("worth") or not (out / "results.json").exists():
+        return False
+    _, grades = read_results(out / "results.json")
+    store.set("worth", {mark.id: mark.max_points for grade, _ in grades for mark in grade.marks})
+    with contextlib.suppress(NanocoreError, OSError):
+        store.set("column", Gradebook(out / "upload.csv", saved.column).column_ids)
+    if not store.recall("page"):
+        _adopt(grades, store)
+    return True
+
+
+def _adopt(grades: Sequence[tuple[Grade, str]], store: Store) -> None:
     store.remember("page", {grade.student: page for grade, page in grades})
     store.remember("grade", {grade.student: to_record(grade, page) for grade, page in grades})
     points = {g.student: {m.id: m.points for m in g.marks} | {TOTAL: g.total} for g, _ in grades}
@@ -44,8 +69,9 @@ def adopt(results: Path, store: Store) -> None:
 
 def as_it_stands(grade: Grade, assignment: Assignment) -> Grade:
     """An earlier grade, in the columns and on the scale that the assignment has now."""
-    marks = (_carried(grade.marks, q.id, q.title, q.worth) for q in assignment.questions)
-    return replace(grade, marks=tuple(marks))
+    known = () if grade.doubt else grade.marks
+    marks = (_carried(known, q.id, q.title, q.worth) for q in assignment.questions)
+    return replace(grade, marks=tuple(marks), doubt="")
 
 
 def _carried(marks: Sequence[Mark], id: str, title: str, worth: float) -> Mark:

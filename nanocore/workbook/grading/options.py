@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +16,16 @@ FILE = "assignment.toml"
 VERSION = 1
 
 Points = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """The options that hold for one run, and are not saved."""
+
+    whose: str | None = None  # --as
+    use: Sequence[tuple[str, int]] = ()  # Students, each with the number of a version.
+    confirm: Sequence[tuple[str, int]] = ()
+    same_assignment: bool = False
 
 
 class Options(BaseModel):
@@ -35,6 +46,12 @@ class Options(BaseModel):
     column: str | None = None
     match: dict[str, list[str]] = {}
     drop: list[str] = []
+    scale: bool = False
+
+    @property
+    def by_hand(self) -> dict[str, float]:
+        """The points, before any scaling, of what only a person can mark."""
+        return self.written
 
     @classmethod
     def of(cls, values: dict[str, Any], source: str) -> "Options":

@@ -71,6 +71,10 @@ class Classroom:
         with (self.out / name).open(encoding="utf-8-sig", newline="") as file:
             return list(csv.DictReader(file))
 
+    def uploaded(self):
+        """The marks for Canvas, by id."""
+        return {row["ID"]: [*row.values()][-1] for row in self.table("upload.csv") if row["ID"]}
+
     def hide(self, checks=HIDDEN):
         return write(self.root / "hidden", {"01_one.py": checks})
 

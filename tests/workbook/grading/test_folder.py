@@ -67,21 +67,21 @@ def test_late_work_joins_the_class_and_outlasts_the_first_download(room):
     assert totals(grades) == {"ada": 3, "bo": 3, "cy": 3}
     assert room.changes() == {"bo": ["01 from 1 to 3", "total from 1 to 3"]}
     shutil.rmtree(room.source)
-    for source in (first, shutil.copytree(first, room.root / "again"), None):
+    for source in (first, None):
         room.source = source
         assert totals(room.grade(hidden=room.hide())) == {"ada": 7, "bo": 7, "cy": 3}
     room.source = first
-    assert totals(room.grade({f"bo/{ONE}": "# New."}))["bo"] == 0
+    assert room.grade({f"bo/{ONE}": "# New."})["bo"].status == "in doubt"  # Or is it the older?
 
 
-def test_nobody_leaves_unless_renamed_or_dropped(room):
+def test_nobody_leaves_unless_dropped(room):
     room.grade(CLASS | {f"cy/{TWO}": RIGHT})
     shutil.rmtree(room.source / "ada")
     (room.source / "bo").rename(room.source / "bo_lind")
-    assert totals(room.grade()) == {"ada": 3, "bo_lind": 1, "cy": 3}
-    assert "bo is now called bo_lind." in room.outcome.notes
-    assert "ada is no longer in" in room.outcome.notes[1]
-    assert list(room.grade(drop=["ada", "cy"])) == ["bo_lind"]
+    assert totals(room.grade()) == {"ada": 3, "bo": 1, "bo_lind": 1, "cy": 3}
+    assert "ada is no longer in" in room.outcome.notes[0]
+    assert room.outcome.notes[1].endswith("--drop bo")
+    assert list(room.grade(drop=["ada", "bo", "cy"])) == ["bo_lind"]
     assert room.changes()["ada"][-1] == "total from 3 to no mark"
     assert list(room.grade()) == ["bo_lind"]
 

@@ -1,17 +1,17 @@
 """Picks the files that an assignment asks for out of whatever a student handed in."""
 
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nanocore.workbook.course.exercise import MAX_SOURCE_BYTES, Exercise
 from nanocore.workbook.grading.intake.files import COPY, EMPTY, File, Refused, unpacked
 
 MAX_VERSIONS = 20  # Of one answer.
 
-_NAME = re.compile(rf"(\w+){COPY}(\.[a-z]+)(?:\.txt)?")
+# `nanocore update` puts a corrected question in essay.corrected.md, or in essay.corrected.2.md.
+_NAME = re.compile(rf"(\w+(\.corrected)?)(?(2)(?:\.\d+)?){COPY}(\.[a-z]+)(?:\.txt)?")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Wanted:
     home: str  # The name of the folder that it belongs in.
     is_untouched: Callable[[bytes], bool] = lambda source: not source.strip()
     max_bytes: int = MAX_SOURCE_BYTES  # One more is kept, to show that it is too large.
+    keeps_all: bool = False  # Whether to keep the attempts that were not chosen.
 
     @classmethod
     def answer_to(cls, exercise: Exercise) -> "Wanted":
@@ -37,6 +38,13 @@ class Chosen:
     source: bytes
     rivals: tuple[str, ...] = ()  # Different files that are as likely to be meant.
     passed_over: tuple[str, ...] = ()  # Different files that are less likely.
+    others: tuple["Chosen", ...] = ()  # Every other attempt, if all are kept.
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        """The same for two answers that can only differ in their files' names."""
+        sources = frozenset(each.source for each in self.others) - {self.source}
+        return self.source, sources, bool(self.rivals), bool(self.passed_over)
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,16 @@ class Work:
     is_whole: bool = True  # False if an answer could be in what was not read.
     misnamed: Mapping[str, str] = field(default_factory=dict)  # Such as `one_final.py`, by key.
     sought: Sequence[str] = ()  # The keys of all that was looked for.
-    listing: str = ""  # A digest of its files' names and sizes.
+
+    def content(self, keys: Iterable[str]) -> list[object]:
+        return [self.answers[key].content if key in self.answers else None for key in keys]
+
+    def is_same_as(self, other: "Work") -> bool:
+        """They may differ in which answers were looked for."""
+        both = set(self.sought) & set(other.sought)
+        return (self.refusal, self.is_whole) == (other.refusal, other.is_whole) and (
+            self.content(both) == other.content(both)
+        )
 
 
 def find_answers(files: Iterable[File], wanted: Sequence[Wanted]) -> Work:
@@ -86,14 +103,12 @@ def _find(files: Iterable[File], wanted: Sequence[Wanted]) -> Work:
         nothing = f"No exercise's file was found. It holds {held or 'nothing'}."
         raise Refused(unread[0] if unread else nothing)
     absent = [each for each in wanted if each.key not in answers]
-    listing = ascii([(file.parts, file.size) for file in seen])
     return Work(
         answers,
         unread=unread,
         sought=[each.key for each in wanted],
         is_whole=all(file.fault == EMPTY for file in faulty),
         misnamed=_misnamed(filter(is_own, strays), absent),
-        listing=hashlib.sha256(listing.encode()).hexdigest(),
     )
 
 
@@ -102,7 +117,7 @@ def _could_be(file: File, wanted: Sequence[Wanted]) -> list[Wanted]:
         return []
     # In an exercise's own folder, a file that is named like another's answer is not that answer.
     home = [each for each in wanted if _is_at_home(file, each) and each.home == each.key]
-    return [each for each in home or wanted if name[1] in each.stems and name[2] in each.suffixes]
+    return [each for each in home or wanted if name[1] in each.stems and name[3] in each.suffixes]
 
 
 def _misnamed(files: Iterable[File], absent: Sequence[Wanted]) -> dict[str, str]:
@@ -151,9 +166,12 @@ def _choose(wanted: Wanted, found: list[tuple[File, bytes]]) -> Chosen:
         versions.setdefault(tuple(source.splitlines()), (file, source))
     best, *others = versions.values()
     attempts = [each for each in others if not wanted.is_untouched(each[1])]
-    return Chosen(
+    chosen = Chosen(
         best[0].path,
         best[1],
         rivals=tuple(each[0].path for each in attempts if rank(*each) == rank(*best)),
         passed_over=tuple(each[0].path for each in attempts if rank(*each) != rank(*best)),
     )
+    rest = (each for each in found if wanted.keeps_all and each[0] is not best[0])
+    kept = (Chosen(file.path, source) for file, source in rest if not wanted.is_untouched(source))
+    return replace(chosen, others=tuple(kept))

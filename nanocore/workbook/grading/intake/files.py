@@ -7,6 +7,7 @@ import re
 import shutil
 import stat
 import tempfile
+import time
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -41,6 +42,7 @@ class File:
     open: Callable[[], IO[bytes]]
     fault: str = ""  # Why it cannot be read, if it cannot.
     depth: int = 0  # How many of the student's zips it is inside.
+    changed: float = 0  # When, in seconds since 1970.
 
     @property
     def path(self) -> str:
@@ -54,7 +56,8 @@ def is_clutter(name: str) -> bool:
 def in_folder(top: Path) -> Iterator[File]:
     """The files at or under `top`, with paths that start at its name. No link is followed."""
     if not top.is_dir():
-        yield File((top.name,), top.stat().st_size, partial(_open, top))
+        about = top.stat()
+        yield File((top.name,), about.st_size, partial(_open, top), changed=about.st_mtime)
         return
     for folder, folders, names in os.walk(top, onerror=_raise):
         is_environment = "pyvenv.cfg" in names and "exercises" not in folders
@@ -62,7 +65,7 @@ def in_folder(top: Path) -> Iterator[File]:
         for path in (Path(folder, name) for name in sorted(names) if not is_clutter(name)):
             about, parts = path.lstat(), path.relative_to(top.parent).parts
             if stat.S_ISREG(about.st_mode):
-                yield File(parts, about.st_size, partial(_open, path))
+                yield File(parts, about.st_size, partial(_open, path), changed=about.st_mtime)
             elif path.suffix.lower() in (".py", ".zip"):
                 yield File(parts, 0, io.BytesIO, "is a link, or not an ordinary file")
 
@@ -93,7 +96,8 @@ def in_zip(archive: zipfile.ZipFile) -> Iterator[File]:
         elif info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             fault = "is not compressed in the usual way (deflate)"  # Others unpack without bound.
         folder = ("",) if name.endswith("/") else ()
-        yield File(parts + folder, info.file_size, partial(archive.open, info), fault)
+        changed = 0 if folder else time.mktime((*info.date_time, 0, 0, -1))
+        yield File(parts + folder, info.file_size, partial(archive.open, info), fault, 0, changed)
 
 
 def _name(info: zipfile.ZipInfo) -> str:

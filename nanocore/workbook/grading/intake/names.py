@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.grading.intake.sheets import plain, words
@@ -10,16 +11,17 @@ from nanocore.workbook.grading.intake.students import Student
 
 
 class Names:
-    """Looks students up by their label, name or id."""
+    """Looks students up by their label, name or id. A former name serves too."""
 
     def __init__(self, students: Iterable[Student]) -> None:
         self._exact: dict[str, set[Student]] = defaultdict(set)
         self._loose: dict[object, set[Student]] = defaultdict(set)
         for student in students:
-            self._exact[student.label].add(student)
-            keys = [words(student.label), words(student.name), (student.id,)]
-            for key in [*keys, letters_of(student.name)] if student.lms == "canvas" else keys:
-                self._loose[key].add(student)
+            for each in (student, *(replace(student, name=name) for name in student.former)):
+                self._exact[each.label].add(student)
+                keys = [words(each.label), words(each.name), (each.id,)]
+                for key in [*keys, letters_of(each.name)] if each.lms == "canvas" else keys:
+                    self._loose[key].add(student)
 
     def find(self, text: str) -> set[Student]:
         # Canvas runs a name together, from the family name on.

@@ -1,4 +1,4 @@
-"""Reads CSV as spreadsheets and learning platforms save it."""
+"""Reads CSV and .xlsx as spreadsheets and learning platforms save them."""
 
 import codecs
 import csv
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_extra
 
 MAX_BYTES = 100 * 2**20
 MAX_TITLE_LINES = 20
@@ -28,14 +28,16 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet:
     if path.stat().st_size > MAX_BYTES:
         raise NanocoreError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB.")
     raw = path.read_bytes()
+    if raw.startswith(b"PK\3\4"):
+        return _from_xlsx(path, is_header)
     encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
     try:
-        if b"\0" in raw:  # UTF-16 or .xlsx, either of which may happen to decode.
+        if b"\0" in raw:  # UTF-16 or .xls, either of which may happen to decode.
             raise UnicodeError("it is not plain text")
         lines = io.StringIO(raw.decode(encoding), newline="").readlines()
     except UnicodeError as error:
         raise NanocoreError(
-            f'{path} is not CSV in UTF-8. Save it as "CSV UTF-8". ({error})'
+            f'{path} is not CSV in UTF-8. Save it as "CSV UTF-8" or .xlsx. ({error})'
         ) from None
     csv.field_size_limit(MAX_BYTES)  # Moodle puts a whole essay in one cell.
     for start, line in enumerate(lines[:MAX_TITLE_LINES]):
@@ -44,6 +46,24 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet:
             rows = _rows(path, lines, start, delimiter)
             return Sheet(rows.pop(start + 1), rows, delimiter, encoding)
     return Sheet([], {}, ",", encoding)
+
+
+def _from_xlsx(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet:
+    require_extra("xlsx", f"Reading {path}", "openpyxl")
+    from nanocore.workbook.grading.intake.xlsx import read_tabs
+
+    found = {}
+    for tab, rows in read_tabs(path).items():
+        tops = (
+            n for n, row in rows.items() if n <= MAX_TITLE_LINES and is_header([*map(plain, row)])
+        )
+        if top := next(tops, None):
+            found[tab] = Sheet(rows[top], {n: r for n, r in rows.items() if n > top}, ",", "utf-8")
+    if len(found) > 1:
+        raise NanocoreError(
+            f"{path} has such a table in {' and '.join(found)}. Keep it in one tab."
+        )
+    return next(iter(found.values()), Sheet([], {}, ",", "utf-8"))
 
 
 def _rows(path: Path, lines: list[str], start: int, delimiter: str) -> dict[int, list[str]]:

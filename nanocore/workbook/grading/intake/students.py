@@ -5,7 +5,7 @@ import re
 import unicodedata
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -25,15 +25,28 @@ _PAPERWORK = (".csv", ".db", ".ini", ".md", ".toml", ".txt", ".xlsx")
 Listing = Callable[[], Iterable[File]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Student:
-    """One person or one team. The name and the id together say which."""
+    """One person or one team. They are their id, if they have one, and the name is only a label."""
 
     name: str
-    id: str = ""  # From the LMS's download.
-    late: bool = field(default=False, compare=False)
-    lms: Literal["", "canvas", "moodle"] = field(default="", compare=False)
-    upload: str = field(default="", compare=False)  # Canvas's name for their zip.
+    id: str = ""  # From the LMS.
+    late: bool = False
+    lms: Literal["", "canvas", "moodle"] = ""  # Whose download their work came in.
+    upload: str = ""  # Canvas's name for their zip.
+    is_member: bool = False  # One of a team, who is marked apart. A team may have the same id.
+    former: Sequence[str] = ()  # Names that they had before.
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Student) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    @property
+    def key(self) -> str:
+        kind = "member" if self.is_member else "id"
+        return f"{kind} {self.id}" if self.id else f"name {self.name}"
 
     @property
     def label(self) -> str:
@@ -48,6 +61,15 @@ class Student:
 class Submission:
     student: Student
     listings: list[tuple[str, Listing]] = field(default_factory=list)
+    number: int = 0  # Canvas's for their newest file.
+
+    @property
+    def order(self) -> float:
+        """Higher for later work. Canvas numbers its files, and Moodle only dates them."""
+        if self.student.lms == "moodle":
+            with contextlib.suppress(OSError):
+                return max((file.changed for file in self.files()), default=0)
+        return self.number
 
     def files(self) -> Iterator[File]:
         """Their files, under the names that they gave them."""
@@ -77,9 +99,22 @@ def find_submissions(source: Path, book: Workbook, out: Path) -> Iterator[list[S
         if work := _one_persons_work([each.student.name for each in found], book):
             raise NanocoreError(
                 f"{source} holds {work}, so it looks like one person's work. "
-                "Give a folder that holds a folder or a zip for each student."
+                "Say whose it is with --as, or give a folder with a folder or zip for each student."
             )
         yield found
+
+
+def loose_submission(source: Path) -> Submission:
+    """One student's folder, zip or file. Whose it is, the instructor says."""
+    if not source.exists():
+        raise NanocoreError(f"{source} is not there.")
+    top = source.resolve()
+    own_name = "" if top.is_dir() else top.name
+    return Submission(Student(source.stem), [(own_name, partial(in_folder, top))])
+
+
+def canvas_number(name: str) -> int:
+    return int(parts["upload"] or 0) if (parts := _canvas(name)) else 0
 
 
 def _one_persons_work(names: Collection[str], book: Workbook) -> str | None:
@@ -118,8 +153,8 @@ def _group(tops: Mapping[str, tuple[bool, Listing]]) -> list[Submission]:
             student = Student(parts["name"], parts["id"] or "", lms="moodle")
         elif parts := from_canvas.get(name):
             is_zip = not is_folder and name.lower().endswith(".zip")
-            late = bool(parts["late"])
-            student = Student(parts["name"], parts["id"], late, "canvas", name * is_zip)
+            late, upload = bool(parts["late"]), name if is_zip else ""
+            student = Student(parts["name"], parts["id"], late, "canvas", upload)
         elif is_folder:
             student = Student(name)
         elif name.lower().endswith(_PAPERWORK):
@@ -131,6 +166,8 @@ def _group(tops: Mapping[str, tuple[bool, Listing]]) -> list[Submission]:
         submission.student = replace(
             first, late=first.late or student.late, upload=first.upload or student.upload
         )
+        if student.lms == "canvas":
+            submission.number = max(submission.number, canvas_number(name))
         submission.listings.append((parts["file"] if parts else "" if is_folder else name, listing))
     return sorted(found.values(), key=lambda each: each.student.order)
 

@@ -6,19 +6,17 @@ from pathlib import Path
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.incidents.classes import Pupil
 from nanocore.workbook.grading.intake.sheets import plain, read_sheet
-from nanocore.workbook.grading.lms.gradebook import Gradebook
+from nanocore.workbook.grading.lms.gradebook import Gradebook, NotAGradebook
 
 MAX_PUPILS = 10_000
 _TITLES = ("id", "student id", "username", "login", "email", "student", "name")
+# An id has a digit or an @, or is a login in lower case before a full name.
+_ID_AND_NAME = re.compile(r"(\S*[\d@]\S*|[a-z._-]+(?=\s+[^\sa-z]\S*\s+\S))\s+(.*[^\W\d].*)")
 
 
 def read_class_list(path: Path) -> list[Pupil]:
     """A plain list has an id on each line, and after it any names. It may have a header."""
-    try:
-        people = Gradebook(path, to_fill=False).people
-        pupils = [Pupil(person.id, (person.name, *person.aliases)) for person in people]
-    except NanocoreError:
-        pupils = _plain_list(path)
+    pupils = _from_gradebook(path) or _plain_list(path)
     if not 0 < len(pupils) <= MAX_PUPILS:
         raise NanocoreError(f"{path} must list from 1 to {MAX_PUPILS:,} students, an id a line.")
     seen = set[str]()
@@ -29,17 +27,38 @@ def read_class_list(path: Path) -> list[Pupil]:
     return pupils
 
 
+def _from_gradebook(path: Path) -> list[Pupil]:
+    gradebook = as_gradebook(path)
+    return [Pupil(p.id, (p.name, *p.aliases)) for p in gradebook.people] if gradebook else []
+
+
+def as_gradebook(path: Path) -> Gradebook | None:
+    """A list of logins such as `s101` has the look of `Participant 101`, but few columns."""
+    try:
+        gradebook = Gradebook(path, to_fill=False)
+    except NotAGradebook:
+        return None
+    return gradebook if gradebook.is_english or len(gradebook.people[0].cells) > 6 else None
+
+
 def _plain_list(path: Path) -> list[Pupil]:
-    sheet = read_sheet(path, lambda cells: any(title in cells for title in _TITLES))
+    sheet = read_sheet(path, lambda cells: any(title in _split(cells) for title in _TITLES))
     sheet = sheet if sheet.header else read_sheet(path, any)
-    titles = [plain(cell) for cell in sheet.header]
+    titles = _split([plain(cell) for cell in sheet.header])
     column = next((titles.index(title) for title in _TITLES if title in titles), None)
     rows = ({1: sheet.header} if column is None and titles else {}) | sheet.rows
     pupils = []
     for line, row in rows.items():
         cells = [cell.strip() for cell in row]
+        if not column and (both := _ID_AND_NAME.fullmatch(cells[0])):  # 101 Ng, Mei
+            cells = [both[1], " ".join([both[2], *cells[1:2]]).strip(), both[2], *cells[1:]]
         if not (id := "".join(cells[column or 0 :][:1])):
             raise NanocoreError(f"{path}, line {line}: there is no id.")
-        names = tuple(cell for cell in cells if cell not in ("", id))
+        names = tuple(dict.fromkeys(cell for cell in cells if cell not in ("", id)))
         pupils.append(Pupil(re.sub(r"^(\d+)\.0$", r"\1", id), names))  # A spreadsheet's 1001.0.
     return pupils
+
+
+def _split(titles: list[str]) -> list[str]:
+    """The header `id name` has two titles."""
+    return ["id", "name"] if titles == ["id name"] else titles

@@ -38,7 +38,7 @@ def _entry(student: Student, participants: Mapping[Student, str]) -> str:
     if id := (student.id if student.lms == "moodle" else participants.get(student)):
         name = printable(student.name).replace("_", " ")
         return f"{name}_{id}_assignsubmission_file/feedback.html"
-    return "" if student.name == "anon" else printable(student.upload)
+    return printable(student.upload)
 
 
 def _zipped(page: bytes) -> bytes:

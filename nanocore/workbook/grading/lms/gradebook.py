@@ -3,12 +3,14 @@
 import csv
 import html
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from nanocore.atomic import replacing
 from nanocore.errors import NanocoreError
+from nanocore.workbook.grading.advice import Advice
 from nanocore.workbook.grading.intake.sheets import plain, read_sheet
 from nanocore.workbook.grading.marking.marks import figure
 from nanocore.workbook.grading.reports.summary import Row
@@ -18,8 +20,16 @@ _USER = re.compile(r"(\d+)(?:\.0)?")
 _ASSIGNMENT = re.compile(r"(.*?) ?\((\d+)\)")  # Canvas puts the id after the title.
 _NUMBER = re.compile(r"(-?[\d.,' ]*?\d)(?:[.,](\d+))?")  # The last separator is the decimal one.
 _OUR_COMMENT = re.compile(r"\s*\[Marks: [^\]]*\]")
+_CANVAS_IDENTITY = (
+    *("student", "lastname", "firstname", "id", "sis user id", "sis login id"),
+    *("integration id", "root account", "section"),
+)
 # "No", in some of Moodle's languages.
 _NO = "no nein non não nee nej nei ei nie ne nem nu όχι нет tidak không 否 いいえ 아니오"
+
+
+class NotAGradebook(NanocoreError):
+    """The file can be read, and is something else."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,56 +53,96 @@ class Gradebook:
         self._rows = [row + [""] * (len(sheet.header) - len(row)) for row in sheet.rows.values()]
         self._titles = titles = [plain(title) for title in sheet.header]
         self.is_canvas = "id" in titles and ("student" in titles or "lastname" in titles)
-        self._is_english = self.is_canvas or "identifier" in titles
+        self.is_english = self.is_canvas or "identifier" in titles
         self.has_teams = not self.is_canvas and "group" in titles
         if not (listed := [row for row in self._rows if self._id(row)]):
-            raise NanocoreError(
+            raise NotAGradebook(
                 f"{path} is neither a Canvas gradebook (a first line with Student and ID) nor a "
                 "Moodle grading worksheet (a first column of `Participant 12`), or lists nobody."
             )
-        self._column = self._find_column(column) if to_fill or not self.is_canvas else 0
+        self._column = self._find_column(column) if to_fill else len(titles)
         self.people = [self._person(row) for row in listed]
+        self._names = Counter(person.name for person in self.people)
+        id, count = Counter(person.id for person in self.people).most_common(1)[0]
+        if to_fill and count > 1:
+            raise NanocoreError(f"{path} has {count} rows with the id {id}. Export it again.")
 
-    def fill(self, marks: Mapping[Person, Row], worth: float, target: Path) -> list[str]:
-        """Write a copy with the totals in it. Name each mark that changed, and each cell left."""
+    @property
+    def column_title(self) -> str:
+        return self._sheet.header[self._column]
+
+    @property
+    def column_ids(self) -> list[str]:
+        """What tells this column from another assignment's. In Moodle, that is its people's ids."""
+        if not self.is_canvas:
+            return [person.id for person in self.people]
+        title = self._titles[self._column]
+        return [found[2] if (found := _ASSIGNMENT.fullmatch(title)) else title]
+
+    def fill(
+        self, marks: Mapping[Person, Row], worth: float, target: Path, advice: Advice, scale: bool
+    ) -> list[str]:
+        """Write the upload. Name each person who is left out of it, and each mark that changes."""
         most = self._most()
-        changed, left = [], []
-        if (theirs := _number(most)) is not None and theirs != worth:
-            advice = f"To scale them, put `total = {figure(theirs)}` in the --points file."
-            changed.append(f"The column is out of {most}, the marks of {figure(worth)}. {advice}")
-        elif theirs is None and not self.is_canvas and (most or "scale" in self._titles):
+        changed, left, filled = [], [], {""}  # Canvas's "Points Possible" has no id.
+        theirs = _number(most)
+        if theirs is None and not self.is_canvas and (most or "scale" in self._titles):
             held = f"a scale, or a slip: {most[:40]!r}" if most else "a scale"
-            changed.append(f"No mark was filled in: in place of a maximum, Moodle has {held}.")
+            left.append(f"No mark was filled in: in place of a maximum, Moodle has {held}.")
+            marks = {}
+        elif theirs == 0:
+            left.append("No mark was filled in: the column is out of 0. Correct that in the LMS.")
+            marks = {}
+        elif theirs not in (None, worth) and not scale:
+            why = f"the column is out of {most}, and the marks of {figure(worth)}"
+            left.append(f"No mark was filled in: {why}. To scale them:{advice.run('--scale')}")
             marks = {}
         point = "," if re.search(r",\d+$", most) else "."
         for person, row in marks.items():
-            if hindrance := self._hindrance(person, row, theirs):
-                left.append(f"{person.name} was left as it was: {hindrance}.")
+            name = self.called(person)
+            if hindrance := self._hindrance(person, row):
+                left.append(f"{name} was left as it was: {hindrance}.")
                 continue
+            total = round((row.total or 0) * (theirs or worth) / worth, 2)
             before = person.cells[self._column].strip()
-            if _number(before) != row.total:
-                person.cells[self._column] = figure(row.total).replace(".", point)
+            if _number(before) != total:
+                person.cells[self._column] = figure(total).replace(".", point)
                 if _number(before) is not None:
-                    changed.append(f"{person.name} changes from {before} to {figure(row.total)}.")
+                    changed.append(f"{name} changes from {before} to {figure(total)}.")
             if plain(self._cell(person.cells, "status")).startswith("draft"):
-                left.append(f"{person.name} has a mark for a draft, which they never submitted.")
+                left.append(f"{name} has a mark for a draft, which they never submitted.")
             self._comment(person, row)
-        sheet = self._sheet
+            filled.add(person.id)
+        self._write(filled, target)
+        return left + changed
+
+    def _write(self, ids: set[str], target: Path) -> None:
+        """Any other row or column could only put back what the LMS held at the time of the export.
+
+        Moodle's worksheet is about one assignment, and its import needs the other columns.
+        """
+        kept = [
+            index
+            for index, title in enumerate(self._titles)
+            if not self.is_canvas or title in _CANVAS_IDENTITY or index == self._column
+        ]
+        sheet, rows = self._sheet, [row for row in self._rows if self._id(row) in ids]
         with replacing(target) as draft, draft.open("w", encoding=sheet.encoding, newline="") as to:
-            csv.writer(to, delimiter=sheet.delimiter).writerows([sheet.header, *self._rows])
-        return changed + left
+            table = csv.writer(to, delimiter=sheet.delimiter)
+            table.writerows([row[index] for index in kept] for row in [sheet.header, *rows])
+
+    def called(self, person: Person) -> str:
+        return f"{person.name} ({person.id})" if self._names[person.name] > 1 else person.name
 
     def is_excused(self, person: Person) -> bool:
         return plain(person.cells[self._column]) in ("ex", "excused")
 
-    def _hindrance(self, person: Person, row: Row, most: float | None) -> str:
+    def _hindrance(self, person: Person, row: Row) -> str:
         cell = person.cells[self._column].strip()
         if self.is_excused(person):
             return f"excused ({cell})"
         if cell not in ("", "-") and _number(cell) is None:
             return f"the cell holds {cell}, which is not points"  # Such as N/A, or a letter.
-        if not row.is_final:
-            return row.status
         if self.is_canvas:
             return ""
         can_change = (
@@ -100,8 +150,6 @@ class Gradebook:
         )
         if any(plain(word) in _NO.split() for word in can_change):
             return "the grade is locked in Moodle"
-        if most is not None and (row.total or 0) > most:
-            return f"Moodle takes nothing above {figure(most)}"
         return ""
 
     def _comment(self, person: Person, row: Row) -> None:
@@ -115,7 +163,7 @@ class Gradebook:
     def _cell(self, row: list[str], title: str, usual: int | None = None) -> str:
         """Moodle translates its titles, so in another language a column is known by its place."""
         index = self._titles.index(title) if title in self._titles else None
-        index = usual if index is None and not self._is_english else index
+        index = usual if index is None and not self.is_english else index
         return row[index].strip() if index is not None and 0 <= index < len(row) else ""
 
     def _id(self, row: list[str]) -> str:

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from nanocore.errors import NanocoreError
+from nanocore.workbook.grading.advice import Advice
 from nanocore.workbook.grading.intake.names import Names, letters_of, only, unclear
 from nanocore.workbook.grading.intake.sheets import plain, words
 from nanocore.workbook.grading.intake.students import Student
@@ -20,12 +21,13 @@ class Roster:
         self,
         students: Sequence[Student],
         gradebook: Gradebook | None,
-        told: Mapping[str, Sequence[str]],
+        told: Mapping[Student, Sequence[str]],
+        advice: Advice,
     ) -> None:
         """`told` has the rows of students that the instructor has matched by hand."""
         # Whose work each is graded on: their own, their team's, or nobody's.
         self.authors: dict[Student, Student | None] = {student: student for student in students}
-        self._gradebook = gradebook
+        self._gradebook, self._advice = gradebook, advice
         self._names = Names(students)
         self._people: dict[object, list[Person]] = defaultdict(list)
         self._claims: dict[Person, list[Student]] = {}
@@ -34,13 +36,15 @@ class Roster:
             self._claims[person] = []
             for key in _keys(person):
                 self._people[key].append(person)
-        by_hand = {self._names.one(name): rows for name, rows in told.items()}
         for student in students if gradebook else ():
-            rows = map(self._row, by_hand[student]) if student in by_hand else self._match(student)
+            rows = map(self._row, told[student]) if student in told else self._match(student)
             for person in dict.fromkeys(rows):
                 self._claims[person].append(student)
         sizes = Counter(student for claim in self._claims.values() for student in claim)
         self.teams = {student for student, size in sizes.items() if size > 1}
+        for claim in self._claims.values():  # A member's own work was given with --as.
+            if any(student.is_member for student in claim):
+                claim[:] = [each for each in claim if each.is_member or not self._is_team(each)]
 
     @property
     def matched(self) -> dict[Person, Student]:
@@ -50,39 +54,55 @@ class Roster:
         yield from self._doubts
         for person, claim in self._claims.items():
             if len(claim) > 1:
+                labels = [each.label for each in claim]
+                alone = [each.label for each in claim if each not in self.teams]
                 yield (
                     f"{person.name} was left as it was: {len(claim)} submissions match "
-                    f"({', '.join(student.label for student in claim)}). --drop the wrong one."
-                )
+                    f"({', '.join(labels)}). Drop the one that does not count:"
+                ) + "".join(self._advice.run("--drop", label) for label in alone or labels)
+
+    def absent(self) -> Iterator[str]:
         for person, claim in self._claims.items():
             if not claim and self._gradebook and not self._gradebook.is_excused(person):
-                yield f"{person.name} has no submission."
+                yield f"{self._gradebook.called(person)} has no submission."
 
     def late(self) -> set[Student]:
         """Moodle's download does not say who was late, but its worksheet does."""
         return {student for person, student in self.matched.items() if person.late}
 
-    def find(self, text: str) -> Student:
+    def find(self, text: str, *, has_new_work: bool = False) -> Student:
         """A member of a team, or somebody who handed nothing in, becomes a student of their own."""
         students, people = self._names.find(text), self._rows(text)
         if len(students) == 1 and (student := next(iter(students))).id and student.label == text:
             return student
         if len(people) == 1 and not students and len(self._claims[people[0]]) < 2:
+            if not (self._claims[people[0]] or has_new_work) and self._doubts:
+                unknown = f"No submission is known to be {people[0].name}'s."
+                raise NanocoreError(f"{unknown} {self._doubts[0]}")
             return self._on_their_own(people[0])
-        # Rows that nobody has claimed count too: a namesake who handed nothing in could be meant.
-        others = [p for p in people if not students or not students & set(self._claims[p])]
+        # A namesake who handed nothing in could be meant. So could one of a team that has their id.
+        others = [p for p in people if not (students - self.teams) & set(self._claims[p])]
         if others and (students or len(others) > 1):
             labels = [*(s.label for s in students), *(f"{p.name} ({p.id})" for p in others)]
             raise unclear(text, labels)
         return only(text, students or {s for person in people for s in self._claims[person]})
 
+    def has_work(self, text: str) -> bool:
+        """Whether a name means a submission, or a row that has one."""
+        return bool(self._names.find(text)) or any(map(self._claims.get, self._rows(text)))
+
+    def _is_team(self, student: Student) -> bool:
+        is_group = student.lms == "moodle" and _team(student.name) in self._people
+        return student in self.teams or is_group
+
     def _on_their_own(self, person: Person) -> Student:
         claim = self._claims[person]
         if claim and claim[0] not in self.teams:
             return claim[0]
-        if not claim and self._doubts:
-            raise NanocoreError(f"No submission is known to be {person.name}'s. {self._doubts[0]}")
-        student = Student(person.name, person.id, late=bool(claim) and claim[0].late)
+        in_team = bool(claim or (self._gradebook and self._gradebook.has_teams))
+        is_member = in_team or Student(person.name, person.id) in self.authors
+        late = bool(claim) and claim[0].late
+        student = Student(person.name, person.id, late, is_member=is_member)
         self.authors[student] = claim[0] if claim else None
         self._claims[person] = [student]
         return student
@@ -98,24 +118,28 @@ class Roster:
 
     def _match(self, student: Student) -> list[Person]:
         assert self._gradebook
-        team = [] if student.lms == "canvas" else self._people.get(_team(student.name), [])
+        could_be_team = student.lms == "moodle" or not student.id
+        team = self._people.get(_team(student.name), []) if could_be_team else []
         if len({cell for p in team for cell in p.groups if _team(cell) == _team(student.name)}) > 1:
             return self._doubt(student, "matches several groups of the gradebook")
-        if team and self._gradebook.has_teams:  # The id in a team's name is not a participant's.
+        # The id in a team's name is not a participant's.
+        if team and (self._gradebook.has_teams or student.lms == "moodle"):
             return team
-        key = f"#{student.id}" if student.id else words(student.name)
-        found = self._people.get(key, [])
-        if len(found) == 1 and (not student.id or _agree(student.name, found[0])):
-            return found
-        if team and student.lms == "moodle":  # The worksheet is in another language.
-            return team
-        if len(found) == 1:
-            return self._doubt(student, f"has the id of {found[0].name}, but another name")
-        rows = f"{len(found)} rows" if found else "no row"
-        return self._doubt(student, f"matches {rows} of the gradebook")
+        found = self._people.get(f"#{student.id}" if student.id else words(student.name), [])
+        if len(found) != 1:
+            rows = f"{len(found)} rows" if found else "no row"
+            return self._doubt(student, f"matches {rows} of the gradebook", found)
+        if student.lms and not any(_agree(n, found[0]) for n in (student.name, *student.former)):
+            return self._doubt(student, f"has the id of {found[0].name}, but another name", found)
+        return found
 
-    def _doubt(self, student: Student, why: str) -> list[Person]:
-        self._doubts.append(f"{student.label} {why}. Say whose it is with --match.")
+    def _doubt(self, student: Student, why: str, rows: Sequence[Person] = ()) -> list[Person]:
+        ids = [person.id for person in rows] or ["ID"]
+        self._doubts.append(
+            f"{student.label} {why}. Say whose it is, or drop it:"
+            + "".join(self._advice.run("--match", f"{student.label}={id}") for id in ids)
+            + self._advice.run("--drop", student.label)
+        )
         return []
 
 
@@ -132,10 +156,13 @@ def _team(name: str) -> str:
 
 
 def _agree(name: str, person: Person) -> bool:
-    """Whether a download's name for somebody has every part of the gradebook's."""
+    """Whether the two names share a part. If not, the id may be none: cs_101_2026_bo.zip."""
     letters = letters_of(name)
     # Under blind marking, Moodle's name for "Participant 12" is "Participant".
     if any(letters + person.id == letters_of(alias) for alias in person.aliases):
         return True
-    parts = [letters_of(part) for part in words(person.name)]
-    return any(parts) and all(part in letters for part in parts)
+    parts = [part for part in map(letters_of, words(person.name)) if part]
+    if person.groups:  # The id could be that of a team, which has been renamed.
+        return bool(parts) and all(part in letters for part in parts)
+    ends = tuple(part for part in parts if part[1:] or not part.isascii())  # No initials.
+    return letters.startswith(ends) or letters.endswith(ends)

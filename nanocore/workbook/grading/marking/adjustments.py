@@ -1,7 +1,7 @@
 """Marks and comments that the instructor gives by hand, in a spreadsheet."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,11 +9,13 @@ from nanocore.errors import NanocoreError
 from nanocore.workbook.grading.intake.sheets import plain, read_sheet
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.assignment import Assignment
-from nanocore.workbook.grading.marking.marks import Grade, Mark, figure
+from nanocore.workbook.grading.marking.hand_marks import EVERYBODY, HandMark, HandMarks
+from nanocore.workbook.grading.marking.marks import Grade, Mark
 
 COLUMNS = ("student", "exercise", "points", "comment")
-EVERYBODY = "*"
+OUT_OF = "out of"  # A further column, since a spreadsheet takes 8/10 for a date.
 
+_TITLES = {"comments": "comment", "out_of": OUT_OF}
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _POINTS = re.compile(rf"{_NUMBER} ?(?:(%)|/ ?{_NUMBER})?", re.ASCII)
 
@@ -25,12 +27,13 @@ class Adjustment:
     exercise: str  # Its id, or nothing for a comment on the whole.
     points: float | None
     comment: str
+    out_of: float | None = None  # If the points are written as a share.
 
 
 def read_adjustments(path: Path, assignment: Assignment) -> list[Adjustment]:
     sheet = read_sheet(path, lambda cells: {"student", "exercise"} <= set(cells))
-    titles = [re.sub(r"^comments$", "comment", plain(title)) for title in sheet.header]
-    needed = COLUMNS if any(set(titles) - set(COLUMNS)) else COLUMNS[:3]
+    titles = [_TITLES.get(plain(title), plain(title)) for title in sheet.header]
+    needed = COLUMNS if any(set(titles) - {*COLUMNS, OUT_OF}) else COLUMNS[:3]
     if any(titles.count(title) > 1 for title in COLUMNS) or not set(needed) <= set(titles):
         raise NanocoreError(f"{path} needs a line that names each once: {', '.join(COLUMNS)}.")
     adjustments = []
@@ -60,37 +63,53 @@ def _adjustment(line: int, cells: dict[str, str], assignment: Assignment) -> Adj
     question = assignment.question(plain(exercise))
     if points.isdigit() and comment.isdigit():
         raise NanocoreError(f"The comment is {comment}. For a decimal, write {points}.{comment}.")
-    value = _points(plain(points), question.worth) if points else None
-    return Adjustment(line, student, question.id, value, comment)
+    if not points:
+        return Adjustment(line, student, question.id, None, comment)
+    value, out_of = _points(f"{points}/{cells[OUT_OF]}" if cells.get(OUT_OF) else points)
+    return Adjustment(line, student, question.id, value, comment, out_of)
 
 
-def _points(text: str, worth: float) -> float:
-    """Points, or a share of what the exercise is worth: 80% or 8/10."""
-    if found := _POINTS.fullmatch(text.replace(",", ".")):
-        points, most = float(found[1]), 100 if found[2] else float(found[3] or worth)
-        if round(points, 2) <= most:
-            return round(points * worth / (most or 1), 2)
-    raise NanocoreError(
-        f"{text!r} is not the mark to give: points from 0 to {figure(worth)}, or a share as in 80%."
-    )
+def _points(text: str) -> tuple[float, float | None]:
+    """Points, and what they are out of if they are a share: 80% or 8/10."""
+    if found := _POINTS.fullmatch(plain(text).replace(",", ".")):
+        points, out_of = float(found[1]), 100 if found[2] else float(found[3]) if found[3] else None
+        if out_of is None or points <= out_of:
+            return points, out_of
+    raise NanocoreError(f"{text!r} is not the mark to give: points, or a share as in 80% or 8/10.")
 
 
 class Adjustments:
-    """The rows, each with its student found. `find` raises unless a name means just one."""
+    """The rows, each with its student found.
+
+    `find` raises unless a name means just one student, and gives None for one who was dropped.
+    """
 
     def __init__(
-        self, path: Path | None, rows: Iterable[Adjustment], find: Callable[[str], Student]
+        self,
+        path: Path | None,
+        rows: Iterable[Adjustment],
+        find: Callable[[str], Student | None],
+        known: HandMarks,
     ) -> None:
+        self.unused: list[Adjustment] = []
         self._rows: dict[Student | None, dict[str, Adjustment]] = {}  # None is everybody.
+        self._marks: dict[Adjustment, HandMark] = {}
         for row in rows:
             if row.points is None and not row.comment:
                 continue  # A line of a sheet that is still being filled in.
             try:
                 student = None if row.student == EVERYBODY else find(row.student)
+                if row.student != EVERYBODY and not student:
+                    self.unused.append(row)
+                    continue
+                if row.points is not None:
+                    said = row.student, row.exercise, row.points, row.out_of
+                    self._marks[row] = known.read(student, *said)
             except NanocoreError as error:
                 raise NanocoreError(f"{path}, line {row.line}: {error}") from None
-            first = self._rows.setdefault(student, {}).setdefault(row.exercise, row)
-            if (first.points, first.comment) != (row.points, row.comment):
+            own = self._rows.setdefault(student, {})
+            first, own[row.exercise] = own.get(row.exercise, row), row
+            if replace(first, line=row.line, student=row.student) != row:
                 raise NanocoreError(
                     f"{path}, lines {first.line} and {row.line} are both for {row.student} and "
                     f"{row.exercise or 'the whole'}. Keep one."
@@ -99,26 +118,34 @@ class Adjustments:
     def gives_points(self, student: Student) -> bool:
         return any(row.points is not None for row in self._rows.get(student, {}).values())
 
+    def marks(self, student: Student, team: Student | None) -> list[tuple[Adjustment, HandMark]]:
+        """Those that apply to a student. Of two for one exercise, the later counts."""
+        return [(r, self._marks[r]) for r in self._for(student, team) if r in self._marks]
+
     def apply(self, grade: Grade, team: Student | None = None) -> Grade:
-        """A student's own row overrides their team's, and that the row for everybody."""
-        for whose in dict.fromkeys((None, team, grade.student)):
-            rows = self._rows.get(whose, {})
-            marks = tuple(_adjusted(m, rows[m.id]) if m.id in rows else m for m in grade.marks)
-            comment = _joined(grade.comment, rows[""].comment if "" in rows else "")
-            grade = replace(grade, marks=marks, comment=comment)
+        for row in self._for(grade.student, team):
+            by_hand = self._marks.get(row)
+            marks = (_adjusted(m, row, by_hand) if m.id == row.exercise else m for m in grade.marks)
+            comment = grade.comment if row.exercise else _joined(grade.comment, row.comment)
+            grade = replace(grade, marks=tuple(marks), comment=comment)
         return grade
 
+    def _for(self, student: Student, team: Student | None) -> Iterator[Adjustment]:
+        """A student's own row overrides their team's, and that the row for everybody."""
+        for whose in dict.fromkeys((None, team, student)):
+            yield from self._rows.get(whose, {}).values()
 
-def _adjusted(mark: Mark, row: Adjustment) -> Mark:
+
+def _adjusted(mark: Mark, row: Adjustment, by_hand: HandMark | None) -> Mark:
     mark = replace(mark, comment=_joined(mark.comment, row.comment))
-    if row.points is None:
+    if not by_hand:
         return mark
     replaced = mark.replaced if mark.status == "by hand" else mark.points
     reason = "Your instructor set this mark."
     # A mark for everybody is no sign that this student's work was looked at.
     concerns = mark.concerns if row.student == EVERYBODY else ()
     mark = replace(mark, status="by hand", reason=reason, concerns=concerns)
-    return replace(mark, points=row.points, replaced=replaced)
+    return replace(mark, points=round(by_hand.share * mark.max_points, 2), replaced=replaced)
 
 
 def _joined(earlier: str, comment: str) -> str:

@@ -25,6 +25,7 @@ _PRYING = re.compile(
     rb"\b(_pytest|ctypes|nanocore\.workbook\.course|get_objects|get_referrers|_getframe|f_back"
     rb"|os\.write)\b"
 )
+NOT_SOUGHT = "It was not asked for when their work was read. Grade their submission again."
 
 
 class Batch:
@@ -63,6 +64,8 @@ class Batch:
     def _begin(
         self, question: Question | DataQuestion, student: Student, work: Work
     ) -> tuple[Mark, list[str]]:
+        if isinstance(question, DataQuestion):
+            work = replace(work, answers=question.choose(student, work.answers))
         mark, is_attempt = _handed_in(question, work)
         if not is_attempt:
             return mark, []
@@ -110,8 +113,7 @@ def _handed_in(question: Question | DataQuestion, work: Work) -> tuple[Mark, boo
     if work.refusal:
         return mark, False
     if first.key not in work.sought:
-        concern = "It was not asked for when their work was read. Grade their submission again."
-        return replace(mark, concerns=(concern,)), False
+        return replace(mark, concerns=(NOT_SOUGHT,)), False
     if answer is None or first.is_untouched(answer.source):
         if not work.is_whole:
             return replace(mark, reason="It may be in what could not be read."), False

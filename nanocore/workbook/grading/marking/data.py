@@ -26,6 +26,10 @@ class DataQuestion(ABC):
         """The files to look for. If the first is missing or untouched, the mark is 0."""
 
     @abstractmethod
+    def choose(self, student: Student, files: Mapping[str, Chosen]) -> Mapping[str, Chosen]:
+        """The files to mark, where the question knows better which of several is meant."""
+
+    @abstractmethod
     def mark(self, begun: Mark, student: Student, files: Mapping[str, Chosen], seed: int) -> Mark:
         """`begun` with a status, points and a reason. `files` are those found, by their keys."""
 
@@ -41,8 +45,13 @@ class Written(DataQuestion):
     MAX_BYTES = 20 * MB
 
     def wanted(self) -> tuple[Wanted, ...]:
-        stems, suffixes = (self.id.lower(),), self.TEXT + self.DOCUMENTS
-        return (Wanted(self.id, stems, suffixes, "written", self._is_untouched, self.MAX_BYTES),)
+        stems = (self.id.lower(), f"{self.id.lower()}.corrected")
+        looks = stems, self.TEXT + self.DOCUMENTS, "written"
+        return (Wanted(self.id, *looks, self._is_untouched, self.MAX_BYTES, keeps_all=True),)
+
+    def choose(self, student: Student, files: Mapping[str, Chosen]) -> Mapping[str, Chosen]:
+        """The instructor is shown them all."""
+        return {key: replace(each, rivals=(), passed_over=()) for key, each in files.items()}
 
     def mark(self, begun: Mark, student: Student, files: Mapping[str, Chosen], seed: int) -> Mark:
         concerns = begun.concerns

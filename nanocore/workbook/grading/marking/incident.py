@@ -1,9 +1,10 @@
 """Marks each student's answer to their own incident, by the instructor's key."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from nanocore.workbook.course.incidents import answer
 from nanocore.workbook.course.incidents.classes import Issued, Key
@@ -26,27 +27,47 @@ class IncidentQuestion(DataQuestion):
         return cls(INCIDENT, "Your incident", WORTH, Key.read(key).cases)
 
     def wanted(self) -> tuple[Wanted, ...]:
-        size = answer.MAX_BYTES
-        return (
-            Wanted(answer.ANSWER, ("answer",), (".toml",), HANDED_IN, _is_untouched, size),
-            Wanted(answer.SCENARIO, ("scenario",), (".json",), HANDED_IN, max_bytes=size),
-        )
+        first = Wanted(answer.ANSWER, ("answer",), (".toml",), HANDED_IN, _is_untouched)
+        both = first, Wanted(answer.SCENARIO, ("scenario",), (".json",), HANDED_IN)
+        return tuple(replace(each, max_bytes=answer.MAX_BYTES, keeps_all=True) for each in both)
+
+    def choose(self, student: Student, files: Mapping[str, Chosen]) -> Mapping[str, Chosen]:
+        """Of answers to several cases, the one to their own, with the scenario beside it."""
+        first, scenario = files.get(answer.ANSWER), files.get(answer.SCENARIO)
+        if not first or not first.others:
+            return files
+        theirs = [each for each in (first, *first.others) if self._is_to_their_case(student, each)]
+        if len({each.source for each in theirs}) != 1:
+            return files
+        folder = PurePosixPath(theirs[0].file).parent
+        scenarios = (scenario, *scenario.others) if scenario else ()
+        beside = [each for each in scenarios if PurePosixPath(each.file).parent == folder]
+        chosen = {answer.ANSWER: Chosen(theirs[0].file, theirs[0].source)}
+        if len({each.source for each in beside}) == 1:
+            chosen[answer.SCENARIO] = Chosen(beside[0].file, beside[0].source)
+        return {**files, **chosen}
+
+    def _is_to_their_case(self, student: Student, file: Chosen) -> bool:
+        named = self._named(file.source)
+        return named is not None and self._case_of(student, named) is named
+
+    def _named(self, source: bytes) -> Issued | None:
+        tag = _read(source).case
+        return next((case for case in self.cases.values() if case.tag == tag), None)
 
     def mark(self, begun: Mark, student: Student, files: Mapping[str, Chosen], seed: int) -> Mark:
         source, scenario = files[answer.ANSWER].source, files.get(answer.SCENARIO)
-        tag = _read(source).case
-        named = next((case for case in self.cases.values() if case.tag == tag), None)
+        tag, named = _read(source).case, self._named(source)
+        advice = f"Add {json.dumps(student.label, ensure_ascii=False)} to its `names` in the key"
         concerns = begun.concerns
         if not (own := self._case_of(student, named)):
             clue = f" The answer is to the case of {named.pupil.id}." if named else ""
-            advice = (
-                f"Add {student.name!r} to the `names` of their case, and of no other, in the key."
-            )
-            concerns += (f"It is not known which case is theirs.{clue} {advice}",)
+            concerns += (f"It is not known which case is theirs.{clue} {advice}, and run again.",)
             return replace(begun, reason="Your instructor has yet to mark this.", concerns=concerns)
         if tag and tag != own.tag:
             whose = f"the case of {named.pupil.id}" if named else "a case that is not in the key"
             concerns += (f"The answer is to {whose}, and was marked against their own.",)
+            concerns += (f"Is that case theirs? {advice}.",) if named else ()
         parts = answer.mark(own.truth, source, scenario.source if scenario else b"")
         earned = sum(part.points for part in parts)
         lost = (f"{p.name.title()}: {p.comment}" for p in parts if p.comment and not p.is_right)
@@ -62,6 +83,10 @@ class IncidentQuestion(DataQuestion):
     def _case_of(self, student: Student, named: Issued | None) -> Issued | None:
         """Who handed it in decides, not what it says. Moodle's ids differ between assignments."""
         names, by_id = Names([student]), self.cases.get(student.id)
+        # A label tells namesakes apart, so the instructor's word on one settles it.
+        told = [case for case in self.cases.values() if student.label in case.pupil.names]
+        if len(told) == 1 and student.id:
+            return told[0]
 
         def is_theirs(case: Issued) -> bool:
             return any(map(names.find, case.pupil.names)) or (

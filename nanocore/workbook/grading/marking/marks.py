@@ -51,18 +51,21 @@ class Grade:
     refusal: str = ""  # Why none of the submission could be read.
     unread: tuple[str, ...] = ()  # Why a part could not.
     comment: str = ""  # From the instructor, on the whole.
+    doubt: str = ""  # Why these may not be their marks at all. There is no total then.
 
     @property
     def total(self) -> float | None:
         points = [mark.points for mark in self.marks if mark.points is not None]
-        return round(sum(points), 2) if points else None
+        return round(sum(points), 2) if points and not self.doubt else None
 
     @property
     def is_final(self) -> bool:
-        return all(mark.points is not None for mark in self.marks)
+        return not self.doubt and all(mark.points is not None for mark in self.marks)
 
     @property
     def status(self) -> str:
+        if self.doubt:
+            return "in doubt"
         if self.is_final:
             return "review" if self.concerns else "graded"
         waits = any(mark.status == "to mark" for mark in self.marks)
@@ -76,7 +79,7 @@ class Grade:
         for text, mark in texts + [(mark.match, mark) for mark in self.marks if mark.match]:
             numbers[text].append(mark.number)
         each = [f"{', '.join(where)}: {text}" for text, where in numbers.items()]
-        return [*filter(None, [self.refusal]), *self.unread, *each]
+        return [*filter(None, [self.doubt, self.refusal]), *self.unread, *each]
 
     @property
     def reasons(self) -> list[str]:

@@ -7,7 +7,7 @@ import contextlib
 import json
 import secrets
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.grading.intake.answers import Chosen, Work
 from nanocore.workbook.grading.intake.students import Student
 
-VERSION = 2  # The first had only `settings` and `runs`.
+VERSION = 3  # 1 had only `settings` and `runs`. 2 had `works`: one for each student and source.
 
 # Names go in as JSON, because one from a file system need not be valid Unicode.
 _SCHEMA = f"""
@@ -25,14 +25,11 @@ _SCHEMA = f"""
     PRAGMA user_version = {VERSION};
     CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT);
     CREATE TABLE IF NOT EXISTS runs (key TEXT PRIMARY KEY, ending TEXT, result TEXT);
-    CREATE TABLE IF NOT EXISTS works (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, who TEXT, source TEXT, student TEXT, work TEXT,
-        UNIQUE (who, source));
+    CREATE TABLE IF NOT EXISTS versions (id INTEGER PRIMARY KEY, work TEXT);
     CREATE TABLE IF NOT EXISTS answers (
         work INTEGER, key TEXT, about TEXT, content BLOB, PRIMARY KEY (work, key));
     CREATE TABLE IF NOT EXISTS notes (who TEXT, kind TEXT, value TEXT, PRIMARY KEY (kind, who));
 """
-_LATEST = "SELECT max(id) FROM works WHERE who = ?"
 
 
 def new_seed() -> int:
@@ -63,13 +60,18 @@ class Store:
         with self._db:
             yield
 
+    def setting(self, name: str, default: Any = None) -> Any:
+        row = self._db.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()
+        return json.loads(row[0]) if row else default
+
+    def set(self, name: str, value: object) -> None:
+        self._db.execute("REPLACE INTO settings VALUES (?, ?)", [name, json.dumps(value)])
+
     def seed(self, given: int | None) -> int:
         """The given seed, or else the last one used, or else a new one."""
-        if given is None:
-            last = self._db.execute("SELECT value FROM settings WHERE name = 'seed'").fetchone()
-            given = int(last[0]) if last else new_seed()
-        self._db.execute("REPLACE INTO settings VALUES ('seed', ?)", [str(given)])
-        return given
+        seed: int = self.setting("seed", new_seed()) if given is None else given
+        self.set("seed", seed)
+        return seed
 
     def is_settled(self, key: str) -> bool:
         """Checks that could not run are tried again, since the machine may have been at fault."""
@@ -84,72 +86,66 @@ class Store:
         row = [key, result.ending, json.dumps(result.to_json())]
         self._db.execute("REPLACE INTO runs VALUES (?, ?, ?)", row)
 
-    def hand_in(self, student: Student, source: str, work: Work) -> bool:
-        """Keep a student's work, and say whether it is the one that counts.
-
-        New or changed work replaces what came before. Work that has been seen does not, so
-        grading the first download again leaves an extension standing.
-        """
-        who, place, id = _who(student), json.dumps(source), None
-        rows = self._db.execute("SELECT id, source FROM works WHERE who = ?", [who]).fetchall()
-        for earlier, _ in [row for row in rows if row[1] == place] or rows:
-            id = earlier if _is_same(self._work(earlier), work) else id
-        stale = "SELECT id FROM works WHERE id = ? OR (who = ? AND source = ?)"
-        self._db.execute(f"DELETE FROM answers WHERE work IN ({stale})", [id, who, place])
-        about = json.dumps(asdict(student)), json.dumps(asdict(replace(work, answers={})))
-        row = [id, who, place, *about]
-        id = self._db.execute("REPLACE INTO works VALUES (?, ?, ?, ?, ?)", row).lastrowid
+    def put_work(self, work: Work, id: int | None = None) -> int:
+        """Add a version of somebody's work, or write one again. Returns its id."""
+        about = json.dumps(asdict(replace(work, answers={})))
+        id = self._db.execute("REPLACE INTO versions VALUES (?, ?)", [id, about]).lastrowid
         for key, answer in work.answers.items():
-            row = [id, key, json.dumps([answer.file, answer.rivals, answer.passed_over])]
-            self._db.execute("INSERT INTO answers VALUES (?, ?, ?, ?)", [*row, answer.source])
-        return bool(self._db.execute(_LATEST, [who]).fetchone()[0] == id)
+            others = {each.file: each.source.decode("latin-1") for each in answer.others}
+            row = [id, key, json.dumps([answer.file, answer.rivals, answer.passed_over, others])]
+            self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?)", [*row, answer.source])
+        return id or 0
 
-    def forget(self, student: Student, source: str) -> None:
-        where, row = "works WHERE who = ? AND source = ?", [_who(student), json.dumps(source)]
-        self._db.execute(f"DELETE FROM answers WHERE work IN (SELECT id FROM {where})", row)
-        self._db.execute(f"DELETE FROM {where}", row)
-
-    def students(self) -> dict[Student, str]:
-        """All who have handed in, each with the source of the work that counts."""
-        rows = self._db.execute("SELECT max(id), student, source FROM works GROUP BY who")
-        return {Student(**json.loads(student)): json.loads(source) for _, student, source in rows}
-
-    def work(self, student: Student) -> Work:
-        return self._work(self._db.execute(_LATEST, [_who(student)]).fetchone()[0])
-
-    def answer(self, student: Student, key: str) -> Chosen | None:
-        query = f"SELECT about, content FROM answers WHERE work = ({_LATEST}) AND key = ?"
-        row = self._db.execute(query, [_who(student), key]).fetchone()
-        return _chosen(*row) if row else None
-
-    def _work(self, id: int) -> Work:
-        (work,) = self._db.execute("SELECT work FROM works WHERE id = ?", [id]).fetchone()
+    def work(self, id: int) -> Work:
+        """0 stands for no work at all."""
+        if not id:
+            return Work()
+        (work,) = self._db.execute("SELECT work FROM versions WHERE id = ?", [id]).fetchone()
         rows = self._db.execute("SELECT key, about, content FROM answers WHERE work = ?", [id])
         return Work(**json.loads(work) | {"answers": {key: _chosen(*row) for key, *row in rows}})
 
-    def recall(self, kind: str) -> dict[Student, Any]:
+    def answer(self, id: int, key: str) -> Chosen | None:
+        query = "SELECT about, content FROM answers WHERE work = ? AND key = ?"
+        row = self._db.execute(query, [id, key]).fetchone()
+        return _chosen(*row) if row else None
+
+    def upgrade(self) -> list[tuple[int, Student, str]]:
+        """Take over the works of format 2. Returns the id, student and source of each, in order."""
+        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'works'").fetchone():
+            return []
+        rows = self._db.execute(
+            "SELECT id, student, source, work FROM works ORDER BY id"
+        ).fetchall()
+        for id, _, _, work in rows:
+            kept = {name: value for name, value in json.loads(work).items() if name != "listing"}
+            self._db.execute("INSERT INTO versions VALUES (?, ?)", [id, json.dumps(kept)])
+        self._db.execute("DROP TABLE works")
+        return [(id, Student(**json.loads(who)), json.loads(at)) for id, who, at, _ in rows]
+
+    def recall(self, kind: str, students: Iterable[Student] = ()) -> dict[Student, Any]:
+        """Format 2 did not note who is a team's member, so that is taken from `students`."""
+        known = {(each.name, each.id): each for each in students}
         rows = self._db.execute("SELECT who, value FROM notes WHERE kind = ?", [kind])
-        return {Student(*json.loads(who)): json.loads(value) for who, value in rows}
+        found = {}
+        for who, value in rows:
+            name, id, *is_member = json.loads(who)
+            student = Student(name, id, is_member=any(is_member))
+            found[student if is_member else known.get((name, id), student)] = json.loads(value)
+        return found
 
     def remember(self, kind: str, values: Mapping[Student, Any]) -> None:
         """Replace one kind of note about the students, such as their pages or their last marks."""
         self._db.execute("DELETE FROM notes WHERE kind = ?", [kind])
-        rows = ((_who(student), kind, json.dumps(value)) for student, value in values.items())
-        self._db.executemany("INSERT INTO notes VALUES (?, ?, ?)", rows)
-
-
-def _who(student: Student) -> str:
-    return json.dumps([student.name, student.id])
+        self._db.executemany(
+            "INSERT INTO notes VALUES (?, ?, ?)",
+            (
+                (json.dumps([s.name, s.id, s.is_member]), kind, json.dumps(value))
+                for s, value in values.items()
+            ),
+        )
 
 
 def _chosen(about: str, content: bytes) -> Chosen:
-    file, rivals, passed_over = json.loads(about)
-    return Chosen(file, content, tuple(rivals), tuple(passed_over))
-
-
-def _is_same(one: Work, other: Work) -> bool:
-    """They may differ in which answers were looked for."""
-    both = one.answers.keys() & other.answers.keys()
-    return (one.listing, one.refusal) == (other.listing, other.refusal) and all(
-        one.answers[key] == other.answers[key] for key in both
-    )
+    file, rivals, passed_over, *rest = json.loads(about)
+    others = (Chosen(name, text.encode("latin-1")) for name, text in dict(*rest).items())
+    return Chosen(file, content, tuple(rivals), tuple(passed_over), tuple(others))

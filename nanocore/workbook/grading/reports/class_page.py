@@ -87,20 +87,23 @@ def _side_by_side(group: Group, root: Path, answer_of: AnswerOf) -> list[tuple[s
 
 def _written(
     question: Written, rows: Sequence[Row], answer_of: AnswerOf, out: Path
-) -> Iterator[tuple[Row, Mark, str, str]]:
-    """Each answer's text, or the path of a copy if it cannot all be shown."""
+) -> Iterator[tuple[Row, Mark, str, str, str]]:
+    """Each file's name, and its text or the path of a copy if it cannot all be shown."""
     for row in rows:
         (mark,) = (mark for mark in row.marks if mark.id == question.id)
-        if mark.status != "todo" and (answer := answer_of(row.student, question.id)):
+        if mark.status == "todo" or not (first := answer_of(row.student, question.id)):
+            continue
+        for number, answer in enumerate({a.source: a for a in (first, *first.others)}.values()):
             suffix = PurePosixPath(answer.file.lower()).suffix
             if suffix in Written.TEXT and len(answer.source) <= MAX_SHOWN_BYTES:
-                yield row, mark, _text(answer.source), ""
+                yield row, mark, answer.file, _text(answer.source), ""
                 continue
             suffix = ".txt" if suffix in Written.TEXT else suffix  # A student's HTML is never run.
+            suffix = f".{number + 1}{suffix}" if number else suffix
             path = f"written/{question.id}/{PurePosixPath(row.page).stem}{suffix}"
             (out / path).parent.mkdir(parents=True, exist_ok=True)
             write_whole(out / path, answer.source)
-            yield row, mark, "", path
+            yield row, mark, answer.file, "", path
 
 
 def _text(source: bytes) -> str:

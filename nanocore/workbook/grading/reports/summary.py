@@ -99,8 +99,10 @@ class Summary:
     def changes(self, earlier: Mapping[Student, Points]) -> dict[Student, list[Change]]:
         """A student who is new to the assignment has changed nothing."""
         now = {row.student: row.points for row in self.rows}
-        found = {s: list(_changes(s, earlier[s], now.get(s, {}))) for s in earlier}
-        return {s: found[s] for s in sorted(found, key=lambda s: s.order) if found[s]}
+        # Those who are still here come first, so that they have today's names.
+        known = sorted((s for s in {*now, *earlier} if s in earlier), key=lambda s: s.order)
+        found = {s: list(_changes(s, earlier[s], now.get(s, {}))) for s in known}
+        return {student: own for student, own in found.items() if own}
 
 
 def _changes(student: Student, before: Points, after: Points) -> Iterator[Change]:

@@ -97,7 +97,12 @@ def to_record(grade: Grade, page: str) -> dict[str, Any]:
     student = grade.student
     record = {"student": student.name, "lms_id": student.id, "late": student.late, "feedback": page}
     outcome = {"total": grade.total, "status": grade.status, "reasons": grade.reasons}
-    said = {"refusal": grade.refusal, "unread": grade.unread, "comment": grade.comment}
+    said: dict[str, object] = {
+        "refusal": grade.refusal,
+        "unread": grade.unread,
+        "comment": grade.comment,
+    }
+    said |= {"doubt": grade.doubt, "is_member": student.is_member}
     return record | outcome | said | {"exercises": [*map(_fields, grade.marks)]}
 
 
@@ -114,12 +119,14 @@ def from_record(record: Mapping[str, Any]) -> Grade:
     )
     # The first release kept a refusal only as the one reason for having no marks.
     is_refused = all(mark.points is None and not mark.concerns for mark in marks)
+    is_member = record.get("is_member", False)
     return Grade(
-        Student(record["student"], record["lms_id"], record["late"]),
+        Student(record["student"], record["lms_id"], record["late"], is_member=is_member),
         marks,
         record.get("refusal", " ".join(record["reasons"]) if is_refused else ""),
         tuple(record.get("unread", ())),
         record.get("comment", ""),
+        record.get("doubt", ""),
     )
 
 

@@ -1,6 +1,8 @@
 import io
 import zipfile
 
+import pytest
+
 from tests.workbook.course.toy import RIGHT
 from tests.workbook.grading.classroom import ONE, zipped
 
@@ -17,8 +19,12 @@ def test_moodle_gets_each_page_under_the_id_that_its_download_had(room):
     assert room.outcome.upload_notes[-1].startswith("feedback.zip cannot reach cy.")
 
 
-def test_canvas_gets_each_page_in_a_zip_that_is_named_as_the_student_s_was(room):
-    room.grade({"ngmei_LATE_102_9002_submission-1.zip": zipped({ONE: RIGHT})})
+@pytest.mark.parametrize(
+    ("name", "page"),
+    [("ngmei_LATE_102_9002_submission-1.zip", "ngmei-102"), ("anon_qK7xZ_9_a.zip", "anon-qk7xz")],
+)
+def test_canvas_gets_each_page_in_a_zip_that_is_named_as_the_student_s_was(room, name, page):
+    room.grade({name: zipped({ONE: RIGHT})})
     with zipfile.ZipFile(room.out / "feedback.zip") as archive:
-        inner = zipfile.ZipFile(io.BytesIO(archive.read("ngmei_LATE_102_9002_submission-1.zip")))
-    assert inner.read("feedback.html").decode() == room.feedback("ngmei-102")
+        inner = zipfile.ZipFile(io.BytesIO(archive.read(name)))
+    assert inner.read("feedback.html").decode() == room.feedback(page)

@@ -214,7 +214,7 @@ def test_the_first_format_of_the_store_opens_and_a_newer_one_is_refused(tmp_path
         db.executescript((Path(__file__).parents[1] / "data" / "runs_1.sql").read_text("utf-8"))
         with contextlib.closing(Store(path)) as store:
             assert (store.seed(None), store.get("key").points) == (123456789, 1)
-        db.execute("PRAGMA user_version = 3")
+        db.execute("PRAGMA user_version = 4")
     with pytest.raises(NanocoreError, match="newer nanocore"):
         Store(path)
     shutil.copy(__file__, path)

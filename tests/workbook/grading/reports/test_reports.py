@@ -42,7 +42,7 @@ def test_a_page_s_name_is_its_student_s_for_good(room):
     room.grade({f"{name}/one.txt": "" for name in ("mei-ng", "!!", "gone", "रीमा शर्मा")})
     (room.out / "feedback" / "mine.html").write_text("Notes", encoding="utf-8")
     shutil.rmtree(room.source / "gone")
-    room.grade({f"{name}/one.txt": "" for name in ("Mei Ng", "gone!", "राम शर्मा")})
+    room.grade({f"{name}/one.txt": "" for name in ("Mei Ng", "gone!", "राम शर्मा")}, drop=["gone"])
     pages = {path.stem for path in (room.out / "feedback").iterdir()}
     assert pages == {"mei-ng", "mei-ng-2", "student-", "mine", "gone-2", "रीमा-शर्मा", "राम-शर्मा"}
     assert "<h1>Mei Ng</h1>" in room.feedback("mei-ng-2")

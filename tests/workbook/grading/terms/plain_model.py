@@ -51,7 +51,7 @@ class Model:
         )
 
     def mark(self, who, owner):
-        """The total of ``who``, whose work is ``owner``'s (their own or their team's). None if it is in doubt."""
+        """The total of `who` for the work of `owner`, who may be their team. None if in doubt."""
         if owner not in self.work or owner in self.dropped | self.unsure:
             return None
         total = 0
