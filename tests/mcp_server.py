@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import threading
 
@@ -13,6 +14,8 @@ def answer(method, params):
     if method == "initialize":
         about = {"serverInfo": {"name": "odd", "version": "1"}, "capabilities": {"tools": {}}}
         return about | {"protocolVersion": params["protocolVersion"]}
+    if method == "tools/list" and HABIT == "pages":  # The test gives the page for each cursor.
+        return json.loads(sys.argv[2])[params.get("cursor", "first")]
     if method == "tools/list":
         at = 0 if HABIT == "endless" else int(params.get("cursor", 0))
         tools = [{"name": name, "inputSchema": {"type": "object"}} for name in NAMES[at : at + 2]]
@@ -22,12 +25,22 @@ def answer(method, params):
             os._exit(1)
         case "freeze":
             threading.Event().wait()
+        case "echo":
+            return {"content": [], "structuredContent": params["arguments"]}
+        case "flood":
+            while True:
+                print("x" * 100_000, end="")
+        case "child":
+            child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+            return {"content": [{"type": "text", "text": str(child.pid)}]}
         case "give":
             return params["arguments"]
     text = {"pid": str(os.getpid()), "env": json.dumps(dict(os.environ))}.get(name, name)
     return {"content": [{"type": "text", "text": text}]}
 
 
+if HABIT == "talkative":
+    print("My token is", os.environ["SHOP_TOKEN"], "\x1b[2J", file=sys.stderr, flush=True)
 print("A banner, which is no JSON.", flush=True)
 for request in map(json.loads, sys.stdin):
     method, params = request["method"], request.get("params") or {}

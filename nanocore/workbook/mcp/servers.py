@@ -1,11 +1,16 @@
 """The servers that a config names under `tools.mcpServers`."""
 
+import os
 import re
 
 from pydantic import Field, ValidationError
 
 from nanocore.config import Config, ConfigError, Section, expand, first_fault
 from nanocore.security.secrets import keep_secret
+
+SECRET_NAME = re.compile(
+    "key|token|secret|passw|authorization|credential|cookie|_(pass|pwd|pat)$", re.IGNORECASE
+)
 
 
 class McpServer(Section):
@@ -33,13 +38,15 @@ def _read(entry: object, place: str) -> McpServer:
         server = McpServer.model_validate(entry)
     except ValidationError as error:
         raise ConfigError(first_fault(error, place)) from None
+    for name in filter(SECRET_NAME.search, re.findall(r"\$\{(\w+)\}", str(entry))):
+        keep_secret(os.environ.get(name, ""))  # Wherever it goes: into args or the url too.
     server.command, server.url = expand(server.command, place), expand(server.url, place)
     server.args = [expand(word, place) if "${" in word else word for word in server.args]
     server.cwd = expand(server.cwd or "", place) or None
     for values in (server.env, server.headers):
         for name, value in values.items():
             values[name] = expand(value, f"{place}.{name}")
-            if re.search("key|token|secret|password|authorization", name, re.IGNORECASE):
+            if SECRET_NAME.search(name):
                 keep_secret(values[name].rpartition(" ")[2])  # Without "Bearer".
     for name, value in server.headers.items():
         if not re.fullmatch(r"[ -~]*", value):
