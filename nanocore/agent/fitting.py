@@ -22,6 +22,7 @@ class Fitter:
     messages: list[Message]
     question: int  # The index of this turn's question. The history comes before it.
     workspace: Path | None
+    keep: int = 200  # How much is left of a shortened text, as long as there is room for that.
 
     def shrink(self) -> bool:
         """Take one step towards a third of the size, and say whether there was one to take."""
@@ -33,7 +34,8 @@ class Fitter:
             if self.messages == before:
                 last_resort()
         if self.messages == before:
-            return False
+            kept, self.keep = self.keep, 0
+            return kept > 0 and self.shrink()
         tokens, omitted = estimate_tokens(self.messages), len(before) - len(self.messages)
         report = f"Shortened the request from {size} to {tokens} tokens; {omitted} messages omitted"
         log.warn("nanocore.context.shortened", report, tokens=tokens, omitted=omitted)
@@ -49,17 +51,18 @@ class Fitter:
         for index in sorted(self._older(), key=lambda i: self.messages[i].role != "tool"):
             if tokens > 0:
                 whole = self.messages[index]
-                self.messages[index] = shorten_message(whole, 0, self.workspace)
+                self.messages[index] = shorten_message(whole, self.keep, self.workspace)
                 tokens -= estimate_tokens([whole]) - estimate_tokens([self.messages[index]])
 
     def _halve_summary_or_last_result(self) -> None:
         """Whichever is longer."""
         prompt, _, summary = self.messages[0].content.partition(SUMMARY_HEADING)
         last = self.messages[-1]
+        half_result, half_summary = (max(len(t) // 2, self.keep) for t in (last.content, summary))
         if last.role == "tool" and len(last.content) > len(summary):
-            self.messages[-1] = shorten_message(last, len(last.content) // 2, self.workspace)
+            self.messages[-1] = shorten_message(last, half_result, self.workspace)
         if summary and self.messages[0].role == "system" and self.messages[-1] == last:
-            summary = shorten_text(summary, len(summary) // 2)
+            summary = shorten_text(summary, half_summary)
             self.messages[0] = SystemMessage(prompt + SUMMARY_HEADING + summary)
 
     def _omit_oldest(self) -> None:

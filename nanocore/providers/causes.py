@@ -16,7 +16,7 @@ CAUSES: list[tuple[Cause, str]] = [
     # Other limits are worded much like an overflow: "Too many tokens, please wait".
     ("other", r"^(401|402|403|429) |rate.limit|throttl|per.(min|hour|day)|please wait"),
     ("over_context", r"context.(length|size|window|limit).{0,10}(exceed|is only)|context.overflow"),
-    ("over_context", r"(exceeds?|exceeded|er than) [\w' ]{0,40}(context(?! deadline)|model token)"),
+    ("over_context", r"(exceed\w*|er than) [\w' ]{0,40}(context(?! (dead|cancel))|model token)"),
     ("over_context", r"(prompt|input|request|messages?|conversation).(is.|was.)?too.(long|large)"),
     ("over_context", r"max(imum)?.(context|prompt|allowed input|model).len|configured context"),
     ("over_context", r"(input|prompt|message|total).(tokens?|len\w*).{0,40}(exceed|should be)"),
@@ -27,6 +27,11 @@ CAUSES: list[tuple[Cause, str]] = [
     # The server could not parse the model's tool call. The next try is often fine.
     ("bad_call", r"malformed.function.call|unexpected.tool.call|(tool_use|output_parse)_failed"),
 ]
+# How a server names the tool whose definition it refuses: by its name, or by its index.
+REFUSED_TOOL = re.compile(
+    r"schema for function '(?P<name>[\w-]+)'"
+    r"|(?:function_declarations\[|tools[.\[](?!\d+\]\.function_decl))(?P<index>\d+)"
+)
 SEARCHED_CHARS = 10_000
 
 

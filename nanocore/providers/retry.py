@@ -16,6 +16,7 @@ from nanocore.providers.base import (
     ProviderError,
     Usage,
 )
+from nanocore.providers.causes import REFUSED_TOOL
 
 RETRY_DELAYS = (1.0, 2.0, 4.0)
 MAX_RETRY_AFTER = 60.0
@@ -54,6 +55,8 @@ async def chat_with_retry(
         try:
             return await _attempt(provider, request, relay if on_delta else None, attempt, clock)
         except ProviderError as error:
+            if fewer := _without_refused_tool(request, error):
+                return await chat_with_retry(provider, fewer, on_delta, on_retry, clock)
             # Text on the user's screen cannot be taken back, and a retry would repeat it.
             if text_shown or not is_transient(error):
                 raise
@@ -64,6 +67,16 @@ async def chat_with_retry(
                 await on_retry(seconds, error)
             await asyncio.sleep(seconds)
     return await _attempt(provider, request, on_delta, len(RETRY_DELAYS) + 1, clock)
+
+
+def _without_refused_tool(request: LLMRequest, error: ProviderError) -> LLMRequest | None:
+    """One tool with a schema that the server refuses must not stop every chat."""
+    if error.status in (400, 422) and (found := REFUSED_TOOL.search(str(error))):
+        for index, tool in enumerate(request.tools):
+            if (name := tool["function"]["name"]) == found["name"] or str(index) == found["index"]:
+                log.warn("nanocore.tool.refused", f"Going on without {name}: {error}", tool=name)
+                return replace(request, tools=request.tools[:index] + request.tools[index + 1 :])
+    return None
 
 
 async def _attempt(

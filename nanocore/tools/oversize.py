@@ -14,7 +14,6 @@ from nanocore.messages import AssistantMessage, Message, ToolCall
 
 FOLDER = "tool-results"
 PREVIEW_CHARS = 1_200
-MIN_PREVIEW_CHARS = 200
 NOTE = re.compile(r"\n\[(Cut off|Shortened to fit the context)\. .*\]\Z")
 
 
@@ -28,7 +27,6 @@ def shorten(content: str, limit: int, workspace: Path | None) -> str:
 
 def shorten_text(text: str, keep: int, workspace: Path | None = None) -> str:
     """The start of a text, and a note. One that was shortened before keeps the note it has."""
-    keep = max(keep, MIN_PREVIEW_CHARS)
     if noted := NOTE.search(text):
         return text[: min(keep, noted.start())] + noted[0]
     if len(text) <= keep + 100:  # The note would take the room that is freed.

@@ -39,12 +39,15 @@ class ToolRegistry:
     async def execute(self, call: ToolCall, timeout_s: float | None = None) -> ToolResult:
         """Run a call. A failure is a result too: the model reads it and can try something else.
 
-        Cancellation is no Exception, so it passes through and ends the turn.
+        Only the turn's own cancellation passes through. A tool's `sys.exit()` does not.
         """
         try:
             async with asyncio.timeout(timeout_s) as deadline:
                 output, ok = await self._run(call), True
-        except Exception as failure:
+        except (Exception, SystemExit, asyncio.CancelledError) as failure:
+            task = asyncio.current_task()
+            if isinstance(failure, asyncio.CancelledError) and task and task.cancelling():
+                raise
             if deadline.expired():
                 reason = f"{call.name} timed out after {timeout_s:g} seconds"
             elif isinstance(failure, ToolError):

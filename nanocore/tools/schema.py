@@ -1,7 +1,7 @@
 """Checks a model's arguments against a tool's JSON Schema.
 
 A validator alone would refuse `"21"` for an integer. Models write that often and its meaning is
-plain, so it is converted first, which saves a round trip.
+plain, so it is converted first, which saves a round trip. A valid value is never converted.
 """
 
 import json
@@ -26,7 +26,9 @@ BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "
 
 def validate_arguments(arguments: dict[str, Any], schema: Schema) -> Any:
     """Validate a call's arguments. Some models wrap them again, as `{"arguments": {...}}`."""
-    if "arguments" not in schema.get("properties", {}):
+    names_them_all = "properties" in schema or "required" in schema
+    takes_any_name = schema.get("additionalProperties", not names_them_all) is not False
+    if not takes_any_name and "arguments" not in schema.get("properties", {}):
         while arguments.keys() == {"arguments"} and isinstance(arguments["arguments"], dict):
             arguments = arguments["arguments"]
     return validate(arguments, schema)
@@ -48,7 +50,7 @@ def validate(value: Any, schema: Schema, name: str = "arguments") -> Any:
 def _compile(schema: str) -> Callable[..., object]:
     import fastjsonschema
 
-    definition = json.loads(schema, object_hook=_allow_null)
+    definition = json.loads(schema, object_hook=_as_draft_7)
     try:
         check: Callable[..., object] = fastjsonschema.compile(
             definition, handlers=_NoFetching(), use_default=False, use_formats=False
@@ -68,8 +70,10 @@ class _NoFetching(dict[str, Any]):
         raise ValueError("a $ref points outside it")
 
 
-def _allow_null(schema: dict[str, Any]) -> dict[str, Any]:
-    """`nullable` is OpenAPI's word, which JSON Schema lacks."""
+def _as_draft_7(schema: dict[str, Any]) -> dict[str, Any]:
+    """The validator knows neither the newer `prefixItems`, nor OpenAPI's `nullable`."""
+    if isinstance(schema.get("prefixItems"), list):
+        schema |= {"items": schema["prefixItems"], "additionalItems": schema.get("items", True)}
     if schema.get("nullable") is True:
         for keyword, null in (("type", "null"), ("enum", None)):
             if keyword in schema:
@@ -84,13 +88,22 @@ def _convert(value: Any, schema: object, name: str) -> Any:
         known = rules.get("properties", {})
         return {key: _convert(v, known.get(key), f"{name}.{key}") for key, v in value.items()}
     if isinstance(value, list):
-        return [_convert(v, rules.get("items"), f"{name}[{i}]") for i, v in enumerate(value)]
+        each = None if "prefixItems" in rules else rules.get("items")
+        return [_convert(v, each, f"{name}[{i}]") for i, v in enumerate(value)]
     if isinstance(value, float) and not math.isfinite(value):  # NaN would pass any limit.
         raise ToolError(f"{name} must be a finite number")
-    choices = [c for c in rules.get("anyOf", [rules]) if isinstance(c, Mapping)]
+    choices = [rules] if "type" in rules else rules.get("anyOf", [rules])
+    if not all(isinstance(c, Mapping) and _is_plain(c, value) for c in choices):
+        return value
     wanted = [t for c in choices for n in _listed(c.get("type")) for t in TYPES.get(n, ())]
     # Exact types, because to isinstance True is an int.
     return next((reading for reading in _readings(value) if type(reading) in wanted), value)
+
+
+def _is_plain(rules: Schema, value: object) -> bool:
+    """Does the type alone show whether a value must be converted? Behind a `$ref`, it does not."""
+    allowed = [rules["const"]] if "const" in rules else rules.get("enum", [value])
+    return "type" in rules or value not in allowed
 
 
 def _readings(value: object) -> list[object]:

@@ -27,7 +27,7 @@ BAD_SUMMARIES = {
 
 
 def size(request):
-    return len(json.dumps([to_dict(message) for message in request.messages]))
+    return len(json.dumps([to_dict(message) for message in request.messages], ensure_ascii=False))
 
 
 def limited(limit, answer=lambda _: "Hi.", summary="S.", refusal=TOO_LONG):
@@ -97,6 +97,11 @@ async def test_a_very_long_turn_omits_its_oldest_rounds_and_keeps_its_question(t
     assert sent[-1][0].content.endswith(OMITTED)
     assert [(m[1].content, m[-1].content) for m in sent[1:]] == [("Read them.", f) for f in files]
     assert changes_of_start(sent) <= 20
+
+
+async def test_where_there_is_no_room_for_the_starts_of_results_their_notes_remain(tmp_path):
+    _, sent = await read_files(tmp_path, 40, 18_000, at_once=True)
+    assert sum("tool-results/" in message.content for message in sent[-1]) == 40
 
 
 async def test_a_result_that_is_cut_again_and_again_still_points_to_the_whole(tmp_path):

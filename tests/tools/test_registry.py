@@ -1,5 +1,7 @@
 """Every call gets a result, whatever the tool does."""
 
+import asyncio
+
 import pytest
 
 from nanocore.messages import ToolCall
@@ -15,6 +17,8 @@ from tests.agent.parts import Fixed, call
         (" \n", NO_OUTPUT, True),
         (ToolError("try a city"), "Error: try a city", False),
         (TimeoutError("its own"), "Error: TimeoutError: its own", False),
+        (SystemExit(2), "Error: SystemExit: 2", False),
+        (asyncio.CancelledError("its own"), "Error: CancelledError: its own", False),
         (None, "Error: TypeError: a returned NoneType, not str", False),
     ],
 )

@@ -3,7 +3,7 @@
 import pytest
 
 from nanocore.tools.base import ToolError
-from nanocore.tools.schema import validate
+from nanocore.tools.schema import validate, validate_arguments
 
 OPTIONAL = {"anyOf": [{"type": "integer"}, {"type": "null"}]}
 
@@ -27,6 +27,27 @@ OPTIONAL = {"anyOf": [{"type": "integer"}, {"type": "null"}]}
 def test_a_plain_slip_is_converted(kind, written, meant):
     value = validate(written, {"type": kind})
     assert (value, type(value)) == (meant, type(meant))
+
+
+@pytest.mark.parametrize(
+    ("value", "rules"),
+    [
+        ("007", {"anyOf": [{"$ref": "#/$defs/text"}, {"type": "integer"}]}),
+        ("1", {"anyOf": [{"enum": ["1"]}, {"type": "boolean"}]}),
+        (7, {"anyOf": [{"minimum": 1}, {"type": "string"}]}),
+        ("7", {"anyOf": [True, {"type": "integer"}]}),
+        (["007", 1], {"prefixItems": [{"type": "string"}], "items": {"type": "integer"}}),
+    ],
+)
+def test_a_valid_value_is_not_converted_even_beside_a_slip(value, rules):
+    slip = {"anyOf": [{"const": "auto"}, {"type": "integer"}]}
+    schema = {"properties": {"a": rules, "b": slip}, "$defs": {"text": {"type": "string"}}}
+    assert validate({"a": value, "b": "2"}, schema) == {"a": value, "b": 2}
+
+
+@pytest.mark.parametrize("schema", [{}, {"properties": {"a": {}}, "additionalProperties": {}}])
+def test_arguments_are_not_unwrapped_for_a_tool_that_takes_any_name(schema):
+    assert validate_arguments({"arguments": {"a": 1}}, schema) == {"arguments": {"a": 1}}
 
 
 def test_nested_and_nullable_values_are_handled():
