@@ -4,11 +4,19 @@ import os
 import re
 
 _SECRET_NAME = re.compile(
-    r"(KEYS?|(?<!TIK)TOKEN|SECRETS?|PASSWORD|PASSWD|CREDENTIALS?|(^|_)(AUTH|AUTHORIZATION|PAT))(_|\d|$)"
+    r"(KEYS?|(?<!TIK)TOKEN|SECRETS?|CREDENTIALS?|CREDS|COOKIES?|WEBHOOK"
+    r"|PASS(WORD|WD|PHRASE)|(?<!BY)(?<!ASK)(?<!COM)PASS|(?<=.)(?<!OLD)PWD"
+    r"|(^|_)(AUTH|AUTHORIZATION|PAT|PW|DSN))(_|\d|$)"
     r"|^(AZURE_)?OPENAI_(ORG|PROJECT|ENDPOINT|PROXY|CUSTOM)|^ANTHROPIC_(CUSTOM|PROFILE)",
     re.IGNORECASE,
 )
-_SECRET_VALUE = re.compile(r"\b(sk-|gsk_|xai-|hf_|AIza)[\w-]{16}")
+_SECRET_VALUE = re.compile(
+    r"\b(sk-|[sr]k_(live|test)_|gsk_|xai-|hf_|AIza|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|npm_"
+    r"|pypi-|A[KS]IA|eyJ)[\w-]{16}"
+    r"|://[^/\s:@]*:[^/\s]+@"  # An address with a password.
+    r"|(?i:(password|pwd|secret|token|key)\s*=\s*[^\s;&]|\bBearer \S)"  # A connection string.
+    r"|PRIVATE KEY-----"
+)
 
 
 def pointing_at(url: str, key: str) -> dict[str, str]:

@@ -12,15 +12,17 @@ from nanocore.providers.base import LLMRequest
 from nanocore.providers.fake import Reply
 
 # "Reply with X only", "say X and nothing else", "answer with just X".
-ASK = r"\b(?:reply|respond|answer|say|return|output|print)(?: back| to me)?(?: with)?+:?\s+"
-IN_SENTENCE = r"(?:(?![.?!]\s).)+?"
+ASK = r"\b(?:reply|respond|answer|say|return|output|print)(?: back| to me)?(?: with)?+:?\s++"
+# Every stretch has a longest length. Otherwise a long paste would take quadratic time.
+IN_SENTENCE = r"(?:(?![.?!]\s).){1,300}?"
+GAP = r"[^.?!]{0,100}"
 ALONE = r"(?:only|just|exactly|nothing but)"
 MARKERS = [
     re.compile(ASK + pattern, re.IGNORECASE | re.DOTALL)
     for pattern in (
-        rf"(?!{ALONE}:?\s+(?!only))({IN_SENTENCE}),? (?:only|and nothing \w+)(?! only)\b",
-        rf"{ALONE}(?: with)?:?\s+(.+?)(?:,? and nothing \w+|[.!]?$|[.!]\s)",
-        r"(?<=reply with )(.+) only\b",
+        rf"(?!{ALONE}:?\s++(?!only))({IN_SENTENCE}),? (?:only|and nothing \w+)(?! only)\b",
+        rf"{ALONE}(?: with)?:?\s++(.{{1,300}}?)(?:,? and nothing \w+|[.!]?$|[.!]\s)",
+        r"(?<=reply with )(.{1,300}) only\b",
         r"(?-i:([A-Z][A-Z0-9_-]+))[.!]?$",
     )
 ]
@@ -29,8 +31,8 @@ LABEL = re.compile(rf"^(?:the|this) (?:\w+ )?{NOUN}:?\s+(?=\S)", re.IGNORECASE)
 # These speak of a marker and name none: "the same word", "What did I ask you to say?"
 POINTER = re.compile(rf"it|that|(?:the|that|this) (?:\w+ )?{NOUN}(?: again)?", re.IGNORECASE)
 RECALL = re.compile(
-    rf"\b(?:what|which|repeat|recall|remind me)\b[^.?!]*\b(?:marker|(?:ask|tell|told)\w* you"
-    rf"|{NOUN}\b[^.?!]*\b(?:previous|earlier|before|last|did)|(?:previous|earlier|last) {NOUN})\b",
+    rf"\b(?:what|which|repeat|recall|remind me)\b{GAP}\b(?:marker|(?:ask|tell|told)\w* you"
+    rf"|{NOUN}\b{GAP}\b(?:previous|earlier|before|last|did)|(?:previous|earlier|last) {NOUN})\b",
     re.IGNORECASE,
 )
 READ = re.compile(r"\bread\b(.*)", re.IGNORECASE)
@@ -91,7 +93,7 @@ def _path(words: str) -> str | None:
 
 
 def _say(text: str) -> Reply:
-    return Reply(deltas=re.findall(r"\s*\S+", text))
+    return Reply(deltas=re.findall(r"\s*\S+", text.rstrip()))
 
 
 def _call(request: LLMRequest, name: str, arguments: Json) -> Reply:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -20,7 +21,7 @@ from nanocore.errors import NanocoreError, require_version
 from nanocore.jsonl import WIDE_TEXT, append_lines, dump_line, load_line
 from nanocore.messages import Json, Message, from_dict
 from nanocore.record.disk import Disk
-from nanocore.record.moments import Crashed, Files, Moment, Request, Response, StateStart
+from nanocore.record.moments import Crashed, Failure, Files, Moment, Request, Response, StateStart
 from nanocore.record.record import Record
 from nanocore.record.recorder import Recorder
 from nanocore.record.repeats import MAX_ITEMS, Restorer, Shortener
@@ -28,6 +29,7 @@ from nanocore.security.terminal import printable
 
 VERSION = 1
 MAX_BYTES = 200_000_000
+MAX_KEPT_CHARS = 100_000  # Of one string in a body, once the file is half full.
 
 _NAMES = {k: re.sub(r"\B([A-Z])", r"_\1", k.__name__).lower() for k in get_args(Moment)}
 _KINDS = {name: kind for kind, name in _NAMES.items()}
@@ -46,7 +48,9 @@ def save(record: Record, path: Path | str) -> None:
     path = Path(path)
     if path.exists() and path.stat().st_size and not is_record(path):
         raise RecordError(f"{path} is there already, and is no record. Choose another name.")
-    write_whole(path, dumps(record))
+    if len(content := dumps(record)) > MAX_BYTES:
+        raise RecordError(f"{path} would be larger than the limit of {MAX_BYTES:,} bytes.")
+    write_whole(path, content)
 
 
 def dumps(record: Record) -> bytes:
@@ -66,29 +70,84 @@ def record_to(
     kind: type[R] = Recorder,  # type: ignore[assignment]
 ) -> R:
     """A recorder on real time that writes each moment at once, after what the file already has."""
-    reader, lock = _Reader(), _sole_writer(path)
-    if path.exists() and path.stat().st_size:
-        so_far = reader.read(path, lambda _: None)
-        if so_far.time != "real":
-            raise RecordError(f"{path} is the record of another kind of run. Choose another name.")
-    else:
-        so_far = Record(time="real", name=name, settings=settings or {})
-        path.touch(mode=0o600)  # It holds whole conversations.
-        path.write_bytes(_header(so_far))
-    shortener = Shortener(max(reader.restorer.lists, default=0))
-
-    def write(moment: Moment) -> None:
-        if lock.is_locked:
-            try:
-                append_lines(path, _encode(moment, shortener))
-            except OSError as error:  # A full disk must not fail the turn that is being watched.
-                lock.release()
-                print(printable(f"nanocore: {path} ends here: {error.strerror}"), file=sys.stderr)
-
-    recorder = kind(time.perf_counter, so_far, write)
+    writer = _Writer(path, Record(time="real", name=name, settings=settings or {}))
+    so_far = writer.open()
+    recorder = kind(time.perf_counter, so_far, writer.add)
     if any(turn.of(StateStart) and turn.outcome == "running" for turn in so_far.turns.values()):
         recorder.add(Crashed())
     return recorder
+
+
+class _Writer:
+    """Appends to a file, and keeps it a whole record that `load` will read."""
+
+    def __init__(self, path: Path, empty: Record) -> None:
+        self._path, self._empty, self._lock = path, empty, _sole_writer(path)
+        self._unanswered: dict[int, Request] = {}
+
+    def open(self) -> Record:
+        """Go on from what the file has, or begin it."""
+        reader, path = _Reader(), self._path
+        if not _size_of(path):
+            path.touch(mode=0o600)  # It holds whole conversations.
+            path.write_bytes(_header(so_far := self._empty))
+        elif (so_far := reader.read(path, lambda _: None)).time != "real":
+            raise RecordError(f"{path} is the record of another kind of run. Choose another name.")
+        self._shortener = Shortener(max(reader.restorer.lists, default=0), reader.restorer.items)
+        self._size = _size_of(path)
+        return so_far
+
+    def add(self, moment: Moment) -> None:
+        if not self._lock.is_locked:
+            return
+        try:
+            if _size_of(self._path) != self._size and not self._path.is_char_device():
+                self._reopen()  # It was deleted, moved or edited.
+            if not self._append(moment):
+                full = (self._path.with_stem(f"{self._path.stem}.{n}") for n in count(1))
+                aside = self._path.rename(next(path for path in full if not path.exists()))
+                _tell(f"{self._path} was full. It is now {aside}, and a new one has begun.")
+                self._reopen()
+                self._append(moment)
+        except (OSError, RecordError) as error:  # A full disk must not fail the watched turn.
+            self._lock.release()
+            _tell(f"{self._path} ends here: {getattr(error, 'strerror', error)}")
+        if isinstance(moment, Request):
+            self._unanswered[moment.number] = moment
+        elif isinstance(moment, Response | Failure):
+            self._unanswered.pop(moment.number, None)
+
+    def _reopen(self) -> None:
+        """An answer needs its request in the same file."""
+        there = {request.number for request in self.open().of(Request)}
+        for number in sorted(self._unanswered.keys() - there):
+            self._append(self._unanswered[number])
+
+    def _append(self, moment: Moment) -> bool:
+        if isinstance(moment, Request) and self._size > MAX_BYTES // 2:
+            moment = replace(moment, body=_without_attachments(moment.body))
+        line = _encode(moment, self._shortener)
+        if fits := self._size + len(line) < MAX_BYTES and self._shortener.items <= MAX_ITEMS:
+            self._size += len(append_lines(self._path, line))
+        return fits
+
+
+def _without_attachments(data: Any) -> Any:
+    """Images and files are what makes a body large. Its text is in the messages too."""
+    if isinstance(data, dict):
+        return {name: _without_attachments(inner) for name, inner in data.items()}
+    if isinstance(data, list):
+        return [_without_attachments(inner) for inner in data]
+    is_large = isinstance(data, str) and len(data) > MAX_KEPT_CHARS
+    return f"[{len(data):,} characters, left out]" if is_large else data
+
+
+def _size_of(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _tell(text: str) -> None:
+    print(printable(f"nanocore: {text}"), file=sys.stderr)
 
 
 def _sole_writer(path: Path) -> BaseFileLock:

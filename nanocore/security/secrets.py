@@ -6,6 +6,7 @@ has one duty: to redact a text before cutting it, or half a key could be left.
 """
 
 import json
+import re
 from typing import Any
 
 REDACTED = "[redacted]"
@@ -13,7 +14,9 @@ REDACTED = "[redacted]"
 # Local servers take placeholders such as "ollama"; blanking those would damage ordinary text.
 MIN_SECRET_CHARS = 8
 
-# These hold our own words, which must stay readable even if "assistant" is somebody's token.
+# Our own words must stay readable even if "assistant" is somebody's token. They are the names of
+# fields and the values of these, and no real key looks like one.
+_OUR_WORD = re.compile("[a-z_]+")
 _TAGS = ("role", "type", "_type")
 
 _secrets: list[str] = []
@@ -40,10 +43,17 @@ def redact_values(data: Any) -> Any:
     if not _secrets:
         return data
     if isinstance(data, dict):
-        return {name: v if name in _TAGS else redact_values(v) for name, v in data.items()}
+        return {
+            _redact_word(name): _redact_word(v) if name in _TAGS else redact_values(v)
+            for name, v in data.items()
+        }
     if isinstance(data, list | tuple):
         return [redact_values(item) for item in data]
     return redact(data) if isinstance(data, str) else data
+
+
+def _redact_word(data: Any) -> Any:
+    return data if isinstance(data, str) and _OUR_WORD.fullmatch(data) else redact_values(data)
 
 
 class StreamRedactor:

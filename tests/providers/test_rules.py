@@ -11,6 +11,9 @@ from tests.agent.parts import called, result_of
 RECALL = UserMessage("What marker did the previous message ask you to return?")
 
 
+PASTES = ["def f(x):\n    return x, y\n", "what word ", "say ", "reply with ", " ", "say just "]
+
+
 def answer(*messages):
     return answer_by_rules(LLMRequest("m", messages, tools=({},)))
 
@@ -89,3 +92,14 @@ def test_the_wording_may_vary_and_a_recall_names_no_new_marker(question, recall)
 def test_a_request_for_a_summary_is_not_taken_for_the_users_words():
     messages = (compaction.INSTRUCTION, UserMessage("user: Reply with A only."))
     assert "".join(answer_by_rules(LLMRequest("m", messages)).deltas).startswith("The user tried")
+
+
+@pytest.mark.parametrize("piece", PASTES)
+def test_a_marker_is_found_after_a_long_paste(piece):
+    paste = piece * (20_000 // len(piece))
+    assert says(UserMessage(f"{paste}{'-' * 400}. Reply with HELLO only.")) == "HELLO"
+
+
+def test_a_marker_has_a_longest_length_so_that_time_is_linear():
+    assert says(UserMessage(f"Reply with {'a' * 300} only.")) == "a" * 300
+    assert says(UserMessage(f"Reply with {'a' * 301} only.")) == HELP

@@ -1,6 +1,8 @@
 """Saving a record, and reading it back."""
 
 import json
+import sys
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -191,3 +193,71 @@ def test_a_record_of_version_1_opens_whole():
     assert [turn.outcome for turn in record.turns.values()] == ["crashed", "finished"]
     assert record.of(kinds.Request)[-1].messages[-1] == UserMessage("Are you there?")
     assert record.of(kinds.Crashed)[0].disk.checkpoint("lab:a")[-1]["role"] == "tool"
+
+
+def asking(number, text="A", **body):
+    return kinds.Request(number, "m", (UserMessage(text),), body=body)
+
+
+def test_a_key_is_blanked_as_a_name_and_as_a_type(path):
+    keep_secret(key := "sk-0123456789")
+    record_to(path).add(asking(1, metadata={key: 1}, type=key, tools=[{"role": {"a": key}}]))
+    assert b"0123456789" not in path.read_bytes()
+    assert load(path, pytest.fail).moments[0].body["metadata"] == {"[redacted]": 1}
+
+
+def test_recording_keeps_no_message_alive(path):
+    recorder, said = record_to(path), UserMessage("A")
+    watched = weakref.ref(said)
+    recorder.add(kinds.Request(1, "m", (said,)))
+    recorder.add(kinds.Failure(1))
+    del said
+    assert watched() is None
+
+
+def test_requests_that_are_read_back_share_their_messages(path):
+    save(Record((asking(1), asking(2))), path)
+    one, other = load(path).moments
+    assert one.messages[0] is other.messages[0]
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_bytes(b"")])
+def test_a_record_that_is_lost_while_recording_begins_again_whole(path, lose):
+    recorder = record_to(path)
+    for moment in asking(1), kinds.Failure(1), asking(2):
+        recorder.add(moment)
+    lose(path)
+    recorder.add(kinds.Failure(2))
+    assert [replace(m, seconds=0) for m in load(path, pytest.fail).moments] == [
+        asking(2),
+        kinds.Failure(2),
+    ]
+    assert sys.platform == "win32" or path.stat().st_mode & 0o777 == 0o600
+
+
+def test_attachments_are_left_out_before_they_fill_the_file(path, monkeypatch):
+    monkeypatch.setattr(file, "MAX_BYTES", 2_000_000)
+    recorder = record_to(path)
+    for number in range(11):
+        recorder.add(asking(number, input=[{"image": f"{number:x}" * 190_000}]))
+    images = [request.body["input"][0]["image"] for request in load(path).moments]
+    assert (len(images), images[0]) == (11, "0" * 190_000)
+    assert images[-1] == "[190,000 characters, left out]"
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 2000), ("MAX_ITEMS", 8)])
+def test_a_full_record_is_moved_aside_and_nothing_is_lost(path, monkeypatch, capsys, limit, value):
+    monkeypatch.setattr(file, limit, value)
+    recorder = record_to(path)
+    for number in range(20):
+        recorder.add(asking(number, f"Question {number}"))
+        recorder.add(kinds.Failure(number))
+    parts = [load(part, pytest.fail) for part in path.parent.iterdir()]
+    assert sorted(f.number for part in parts for f in part.of(kinds.Failure)) == [*range(20)]
+    assert "run.1.jsonl" in capsys.readouterr().err
+
+
+def test_a_record_that_could_not_be_read_is_not_saved(path, monkeypatch):
+    monkeypatch.setattr(file, "MAX_BYTES", 200)
+    with pytest.raises(RecordError, match="limit"):
+        save(Record((asking(1),)), path)

@@ -65,20 +65,22 @@ async def respond(
     watched = model.model if isinstance(model, shapes.Shaping) else model
     body, request, fault = read_request(format, raw, watched.reasoning, deployment)
     with watched.exchange(request, bool(body.get("stream")), body) as exchange:
-        if fault:
+        if fault and not (watched.is_verbatim and request.messages):
             exchange.fail(fault, invalid=fault.status != 413)
             return refusal(format, fault)
         request = shapes.narrowed(request, body)
         truncates = format.NAME == "responses" and body.get("truncation") == "auto"
         scripted = await watched.ask(exchange, request, truncates)
-        if model is watched:
-            scripted = sent = shapes.obeying(scripted, request, body, exchange.number)
-        else:
+        if isinstance(model, shapes.Shaping):
             sent = shapes.shaped(scripted, request, body, exchange.number)
+        elif watched.is_verbatim:
+            sent = scripted
+        else:
+            sent = scripted = shapes.obeying(scripted, request, body, exchange.number)
         for call in sent.tool_calls:
             is_owed = format.NAME == "anthropic" or _wire(sent).needs_reasoning
             watched.reasoning.setdefault(call.id, set()).add(sent.reasoning if is_owed else "")
-        return _answer(format, body, exchange, scripted, sent)
+        return _answer(format, exchange, scripted, sent)
 
 
 def refusal(format: Format, error: ProviderError) -> HttpResponse:
@@ -89,9 +91,8 @@ def refusal(format: Format, error: ProviderError) -> HttpResponse:
     return answer
 
 
-def _answer(
-    format: Format, body: Json, exchange: Exchange, scripted: Reply, sent: Reply
-) -> HttpResponse:
+def _answer(format: Format, exchange: Exchange, scripted: Reply, sent: Reply) -> HttpResponse:
+    body = exchange.body
     wire, deltas = _wire(sent), deltas_of(sent) if body.get("stream") else []
     try:
         reply = response_of(sent)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from nanocore.audit.served.replay import Replay
 from nanocore.audit.served.server import ModelApp, listening
 from nanocore.audit.staging.model import WatchedModel, no_reply_to
 from nanocore.audit.staging.points import Points
@@ -19,6 +20,7 @@ from nanocore.providers.base import LLMRequest
 from nanocore.providers.fake import Reply, Script
 from nanocore.providers.rules import answer_by_rules
 from nanocore.record import Record, Recorder
+from nanocore.record.file import is_record, load
 
 Source = Script | Scenario | Path | None
 
@@ -40,6 +42,8 @@ class Served:
 
 def fake_app(source: Source, recorder: Recorder) -> ModelApp:
     """With no source, the fake that follows a few rules answers."""
+    if isinstance(source, Path) and source.is_file() and is_record(source):
+        return ModelApp(Replay(load(source), recorder))
     source = _load(source) if isinstance(source, Path) else source
     script = source.model if isinstance(source, Scenario) else source
     script = [script] if isinstance(script, str | Reply) else script

@@ -6,6 +6,7 @@ import re
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from urllib.parse import unquote
 from uuid import uuid4
 
 import uvicorn
@@ -85,13 +86,26 @@ class ModelApp:
         return refuse(request, status, f"{asked} is not served. Use {served} or GET /v1/models.")
 
 
+def with_tools(model: ASGIApp, tools: ASGIApp) -> ASGIApp:
+    """One address for both, with the tools at /mcp."""
+
+    async def both(scope: Scope, receive: Receive, send: Send) -> None:
+        await (tools if scope["path"].rstrip("/") == "/mcp" else model)(scope, receive, send)
+
+    return both
+
+
 def keeping_keys_secret(app: ASGIApp) -> ASGIApp:
-    """No header is recorded, but a provider's error or the agent's own words may quote one."""
+    """No header or query is recorded, but a provider's error or the agent may quote a key."""
 
     async def watchful(scope: Scope, receive: Receive, send: Send) -> None:
         for name, value in Request(scope).headers.items():
-            if re.search("authorization|api-?key|token|secret", name):
+            if re.search("authorization|(api|access|subscription).?key|token|secret", name):
                 keep_secret(value.rpartition(" ")[2])  # Without "Bearer".
+        query = scope["query_string"].decode("latin-1")
+        for value in re.findall(r"(?i)(?:key|token|secret|sig|signature)=([^&]+)", query):
+            keep_secret(value)
+            keep_secret(unquote(value))
         await app(scope, receive, send)
 
     return watchful

@@ -38,6 +38,7 @@ class Exchange:
 
     number: int
     request: LLMRequest
+    body: Json
     recorder: Recorder
     place: Place
     shown: str = ""  # The text that has been streamed.
@@ -69,6 +70,8 @@ class WatchedModel:
     An agent that makes requests of its own moves every N. So a model function may have a method
     `topic_of(request)`, and the request then passes the point `topic:NAME` as well.
     """
+
+    is_verbatim = False  # Its replies are a real provider's, and so is its say on what is valid.
 
     def __init__(
         self,
@@ -108,7 +111,7 @@ class WatchedModel:
         self._recorder.add(
             Request(number, request.model, request.messages, request.tools, stream, body)
         )
-        return Exchange(number, request, self._recorder, self._recorder.place)
+        return Exchange(number, request, body, self._recorder, self._recorder.place)
 
     async def ask(self, exchange: Exchange, request: LLMRequest, truncates: bool) -> Reply:
         """The script's reply to a served request. If it `truncates`, an overflow is not the end."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import httpx
 import pytest
 
-from nanocore import ToolCall
+from nanocore import AssistantMessage, LLMResponse, ToolCall, ToolMessage, UserMessage
 from nanocore import record as kinds
 from nanocore.audit.staging.scenario_file import parse_scenario
 from nanocore.log import discard
@@ -102,3 +102,18 @@ def test_a_replay_that_differs_says_where():
     said = first_difference(asking("a", "b"), asking("a", "c"))
     assert said == "request 2 has the user message 'c', not the user message 'b'"
     assert "makes 1 requests" in first_difference(asking("a", "b"), asking("a"))
+
+
+def test_a_turn_that_is_tried_again_from_its_start_is_one_message():
+    look, asked = ToolCall("c", "look", {"input": "up"}), (UserMessage("a?"),)
+    answered = (*asked, AssistantMessage("", (look,)), ToolMessage("Sky.", "c", ""))
+    tools = ({"type": "custom", "custom": {"name": "look"}},)  # As an older release recorded it.
+    calls = LLMResponse("", (look,), finish_reason="tool_calls")
+    moments = [kinds.Request(1, "", ()), kinds.Failure(1, "No JSON.", 400)]
+    moments += [kinds.Request(2, "m", asked, tools), kinds.Response(2, calls)]
+    moments += [kinds.Request(3, "m", answered, tools), kinds.Failure(3, "Oops.", 500)]
+    moments += [kinds.Request(4, "m", asked, tools), kinds.Response(4, calls)]
+    moments += [kinds.Request(5, "m", answered, tools), kinds.Response(5, LLMResponse("Blue."))]
+    again = replay(kinds.Record(tuple(moments)))
+    assert [m.text for m in (*again.of(kinds.Received), *again.of(kinds.Sent))] == ["a?", "Blue."]
+    assert [end.result for end in again.of(kinds.ToolEnd)] == ["Sky."] * 2

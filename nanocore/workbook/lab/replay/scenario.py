@@ -10,7 +10,7 @@ from nanocore.audit.staging.scenario import ScenarioError
 from nanocore.audit.staging.scenario_file import MAX_SECONDS
 from nanocore.messages import Json, Message, SystemMessage, UserMessage, to_dict
 from nanocore.record import Moment, Record
-from nanocore.workbook.lab.replay.inference import complete, told
+from nanocore.record.inference import complete, definitions, told
 from nanocore.workbook.lab.replay.steps import steps_of
 
 GOALS = {SetGoalTool.name: "start", CompleteGoalTool.name: "complete"}
@@ -64,18 +64,17 @@ def _reply(request: kinds.Request, answer: kinds.Response | kinds.Failure | None
 
 
 def _tools(record: Record) -> list[Json]:
-    offered = (tool["function"] for r in record.of(kinds.Request) for tool in r.tools)
-    definitions = {function["name"]: function for function in offered}
+    offered = definitions(record.of(kinds.Request))
     ends = {end.number: end for end in record.of(kinds.ToolEnd)}
     runs, side_by_side = defaultdict[str, list[Json]](list), _side_by_side(record)
     for start in record.of(kinds.ToolStart):
         runs[start.name].append({"arguments": start.arguments} | _run(record, start, ends))
     return [
         {"name": name}
-        | _given({key: definitions.get(name, {}).get(key) for key in ("description", "parameters")})
+        | _given({key: offered.get(name, {}).get(key) for key in ("description", "parameters")})
         | _filled({"concurrency_safe": name in side_by_side, "goal": GOALS.get(name)})
         | _filled({"runs": runs[name], "raise": UNRECORDED})
-        for name in definitions | runs
+        for name in offered | runs
     ]
 
 
