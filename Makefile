@@ -44,8 +44,10 @@ grade: $(CORE)
 smoke: $(CORE)
 	@$(BIN)/nanocore agent --real --config "$(CONFIG)" --session smoke -m "Reply with OK only." $(ARGS)
 
+# Without bytecode, each process that a test starts would compile its imports anew.
 test: setup
-	$(BIN)/python -m pytest tests lessons --nbval --nbval-current-env -n auto --dist loadfile -q $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest tests lessons --nbval --nbval-current-env \
+		-n auto --dist loadfile --no-loadscope-reorder -q $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import nbclient
 import nbformat
 import pytest
 
@@ -20,18 +19,9 @@ def shown(cell):
     return [output.get("text") or output.get("data") or output.evalue for output in cell.outputs]
 
 
-def run(sources, path):
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
-    nbclient.execute(notebook, cwd=str(path.parent), coalesce_streams=True)
-    return notebook.cells
-
-
 @each_lesson
-def test_a_cell_shows_the_same_when_run_twice_or_after_all_the_others(path):
-    cells = code_of(path)
-    order = [*(cell for cell in cells for _ in range(2)), *reversed(cells)]
-    for saved, again in zip(order, run([cell.source for cell in order], path), strict=True):
-        assert shown(again) == shown(saved), saved.source
+def test_each_cell_has_a_saved_run_for_nbval_to_compare(path):
+    assert [cell.source for cell in code_of(path) if not cell.execution_count] == []
 
 
 @each_lesson

@@ -1,0 +1,34 @@
+"""A plugin: a lesson's cell shows the same when it is run twice, or after all the others.
+
+nbval compares each run with the saved output, and one kernel serves for all of them.
+"""
+
+from itertools import groupby
+
+import pytest
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    items[:] = [
+        item
+        for file, own in groupby(items, lambda item: item.parent)
+        for item in (with_repeats(list(own)) if file.path.suffix == ".ipynb" else own)
+    ]
+
+
+def with_repeats(cells):
+    import nbval.kernel
+
+    nbval.kernel.pformat = type  # It formats each message for a debug log that nobody reads.
+    repeated = [cell for cell in cells if "# NBVAL_" not in cell.cell.source]
+    for cell in cells:
+        yield cell
+        if cell in repeated:
+            yield copy(cell, "again")
+    yield from (copy(cell, "after the later cells") for cell in reversed(repeated))
+
+
+def copy(cell, when):
+    same = {"cell_num": cell.cell_num, "cell": cell.cell, "options": cell.options}
+    return type(cell).from_parent(cell.parent, name=f"{cell.name} {when}", **same)
