@@ -2,13 +2,15 @@
 
 import json
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 
 from nanocore.audit.staging import scenario as lab
-from nanocore.audit.staging.scenario import Scenario, ScenarioError
+from nanocore.audit.staging.scenario import Scenario, ScenarioError, ScriptedTool, ToolRun
 from nanocore.messages import Json, ToolCall
 from nanocore.providers.base import Usage
 from nanocore.providers.fake import Reply
@@ -18,153 +20,125 @@ MAX_SECONDS = 3600
 
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 Positive = Annotated[int, Field(ge=1)]
+REQUIRED_TEXT = (str, ...)
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+def _object(build: Callable[..., object], like: type = object, /, **types: Any) -> Any:
+    """The type of a JSON object whose keys are passed to `build`, which has their defaults.
+
+    Its keys are the fields of the dataclass `like`, changed by `types`. None leaves a field out.
+    """
+    types = get_type_hints(like) | {"_": None} | types
+    fields: Any = {key: t if isinstance(t, tuple) else (t, None) for key, t in types.items() if t}
+    model = create_model("Object", __config__=ConfigDict(extra="forbid", strict=True), **fields)
+    built = AfterValidator(lambda read: build(**{k: vars(read)[k] for k in read.model_fields_set}))
+    return Annotated[model, built]
 
 
-class _Run(_Strict):
-    arguments: Json = {}
-    result: str = ""
-    error: str | None = None
-    raises: str = Field("", pattern=r"^\w*$")
-    seconds: Seconds = 0
+def _tool(name: str, **given: Any) -> ScriptedTool | str:
+    if not given:
+        return name  # One of the runtime's own tools.
+    return ScriptedTool(name, given.pop("result", None) or "", **given)
 
 
-class _Tool(_Strict):
-    name: str
-    description: str = lab.ScriptedTool.description
-    runs: list[_Run] = []
-    result: str | None = None
-    raises: str | None = Field(None, alias="raise")
-    parameters: Json = {"type": "object"}
-    concurrency_safe: bool = False
-    seconds: Seconds = 0
-    goal: Literal["start", "complete"] | None = None
-
-    def build(self) -> lab.ScriptedTool | str:
-        if self.model_fields_set == {"name"}:
-            return self.name  # One of the runtime's own tools.
-        same = self.model_dump(exclude={"result", "raises", "runs"})
-        runs = tuple(lab.ToolRun(**run.model_dump()) for run in self.runs)
-        return lab.ScriptedTool(result=self.result or "", error=self.raises, runs=runs, **same)
+def _call(id: str, name: str, **given: Any) -> ToolCall:
+    arguments = given.get("arguments", {})  # Models do send other things than an object.
+    return ToolCall(
+        id, name, arguments if isinstance(arguments, dict | str) else json.dumps(arguments)
+    )
 
 
-class _Call(_Strict):
-    id: str
-    name: str
-    arguments: Any = {}  # Models do send other things than an object.
-
-    def build(self) -> ToolCall:
-        plain = isinstance(self.arguments, dict | str)
-        return ToolCall(self.id, self.name, self.arguments if plain else json.dumps(self.arguments))
-
-
-class _Usage(_Strict):
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    cached_tokens: int = 0
-    total_tokens: int = Field(default=0, exclude=True)  # Always worked out from the first two.
-
-
-class _Reply(_Strict):
-    text: str | None = None
-    deltas: list[str] = []
-    reasoning: str = ""
-    tool_calls: list[_Call] = []
-    usage: _Usage = _Usage()
-    finish_reason: str | None = None
-    error: str | None = None
-    status: int | None = None
-    code: str | None = None
-    retry_after: Seconds | None = None
-    seconds: Seconds = 0
-
-    def build(self) -> Reply:
-        calls = [call.build() for call in self.tool_calls]
-        same = self.model_dump(exclude={"text", "tool_calls", "usage"})
-        return Reply(self.text or "", calls, usage=Usage(**self.usage.model_dump()), **same)
+def _step(
+    session: str = "cli:direct", path: lab.Path | None = None, seconds: float = 1, **actions: Any
+) -> lab.Step:
+    steps: dict[str, Callable[[Any], lab.Step]] = {
+        "send": partial(lab.Send, session=session, path=path),
+        "hold": lab.Hold,
+        "release": lab.Release,
+        "fail": lab.Fail,
+        "slow": partial(lab.Slow, seconds=seconds),
+        "crash": lambda _: lab.Crash(),
+        "switch_model": lab.SwitchModel,
+    }
+    chosen = [steps[action](value) for action, value in actions.items() if value is not None]
+    if len(chosen) != 1:
+        raise ValueError(f"needs one of {', '.join(steps)}")
+    return chosen[0]
 
 
-class _Step(_Strict):
-    send: str | None = None
-    session: str = "cli:direct"
-    path: lab.Path | None = None
-    hold: str | None = None
-    release: str | None = None
-    fail: str | None = None
-    slow: str | None = None
-    seconds: Seconds = 1
-    crash: Literal[True] | None = None
-    switch_model: str | None = None
+_Run: Any = _object(
+    partial(ToolRun, arguments={}),
+    ToolRun,
+    raises=Annotated[str, Field(pattern=r"^\w*$")],
+    seconds=Seconds,
+)
+_Tool: Any = _object(
+    _tool,
+    ScriptedTool,
+    name=REQUIRED_TEXT,
+    result=str | None,
+    error=Annotated[str | None, Field(alias="raise")],
+    seconds=Seconds,
+    runs=list[_Run],
+)
+_Call: Any = _object(_call, id=REQUIRED_TEXT, name=REQUIRED_TEXT, arguments=Any)
+# The total is always worked out from the first two.
+_Usage: Any = _object(
+    lambda total_tokens=0, **given: Usage(**given), Usage, estimated_tokens=None, total_tokens=int
+)
+_Reply: Any = _object(
+    lambda text="", **given: Reply(text or "", **given),
+    Reply,
+    text=str | None,
+    tool_calls=list[_Call],
+    deltas=list[str],
+    usage=_Usage,
+    retry_after=Seconds | None,
+    seconds=Seconds,
+)
+_Step: Any = _object(
+    _step,
+    **dict.fromkeys(["send", "hold", "release", "fail", "slow", "switch_model"], str | None),
+    crash=Literal[True] | None,
+    session=str,
+    path=lab.Path | None,
+    seconds=Seconds,
+)
+_Settings: Any = _object(
+    dict,
+    streaming=bool,
+    **dict.fromkeys(["max_iterations", "max_tool_result_chars", "compact_after_tokens"], Positive),
+    tool_timeout_s=Seconds | None,
+    system_prompt=str,
+    model_name=str,
+)
+_File: Any = _object(
+    dict,
+    version=Literal[1],
+    name=str,
+    description=str,
+    path=lab.Path,
+    settings=_Settings,
+    tools=list[_Tool],
+    files=dict[str, str],
+    sessions=dict[str, list[Any]],
+    model=list[_Reply],
+    steps=(list[_Step], ...),
+    observed=Any,
+)
+_FILE = TypeAdapter[Json](_File)
 
-    @model_validator(mode="after")
-    def _has_one_action(self) -> Self:
-        if len(self._actions()) != 1:
-            raise ValueError("needs one of send, hold, release, fail, slow, crash, switch_model")
-        return self
 
-    def _actions(self) -> Json:
-        return self.model_dump(exclude_none=True, exclude={"session", "path", "seconds"})
-
-    def build(self) -> lab.Step:
-        [(action, value)] = self._actions().items()
-        steps: dict[str, lab.Step] = {
-            "send": lab.Send(value, self.session, path=self.path),
-            "hold": lab.Hold(value),
-            "release": lab.Release(value),
-            "fail": lab.Fail(value),
-            "slow": lab.Slow(value, self.seconds),
-            "crash": lab.Crash(),
-            "switch_model": lab.SwitchModel(value),
-        }
-        return steps[action]
-
-
-class _Settings(_Strict):
-    streaming: bool = False
-    max_iterations: Positive = Scenario.max_iterations
-    max_tool_result_chars: Positive = Scenario.max_tool_result_chars
-    compact_after_tokens: Positive = Scenario.compact_after_tokens
-    tool_timeout_s: Seconds | None = None
-    system_prompt: str = Scenario.system_prompt
-    model_name: str = Scenario.model_name
-
-
-class _File(_Strict):
-    version: Literal[1] = 1
-    name: str = ""
-    description: str = ""
-    path: lab.Path = "direct"
-    settings: _Settings = _Settings()
-    tools: list[_Tool] = []
-    files: dict[str, str] = {}
-    sessions: dict[str, list[Any]] = {}
-    model: list[_Reply] = []
-    steps: list[_Step]
-    observed: Any = None
-
-    def build(self) -> Scenario:
-        return Scenario(
-            steps=[step.build() for step in self.steps],
-            model=[reply.build() for reply in self.model],
-            tools=[tool.build() for tool in self.tools],
-            sessions={self._key(name): lines for name, lines in self.sessions.items()},
-            **self.model_dump(include={"name", "description", "path", "files"}),
-            **self.settings.model_dump(),
-        )
-
-    def _key(self, file_name: str) -> str:
-        """A file is named as nanobot would name it, so find the key that it stands for."""
-        for line in self.sessions[file_name]:
-            match line:
-                case {"_type": "metadata", "key": str(key)}:
-                    return key
-        for step in self.steps:
-            if re.sub(r'[<>:"/\\|?*]', "_", step.session) + ".jsonl" == file_name:
-                return step.session
-        raise ScenarioError(f"sessions.{file_name}: no metadata line or step gives its key")
+def _key(file_name: str, lines: list[Any], steps: list[Json]) -> str:
+    """A file is named as nanobot would name it, so find the key that it stands for."""
+    for line in lines:
+        match line:
+            case {"_type": "metadata", "key": str(key)}:
+                return key
+    for session in (step.get("session", "cli:direct") for step in steps):
+        if re.sub(r'[<>:"/\\|?*]', "_", session) + ".jsonl" == file_name:
+            return str(session)
+    raise ScenarioError(f"sessions.{file_name}: no metadata line or step gives its key")
 
 
 def load_scenario(path: Path | str, *, needs_steps: bool = True) -> Scenario:
@@ -185,9 +159,9 @@ def load_scenario(path: Path | str, *, needs_steps: bool = True) -> Scenario:
     return parse_scenario(data)
 
 
-def parse_scenario(data: object) -> Scenario:
+def parse_scenario(data: Any) -> Scenario:
     try:
-        return _File.model_validate(data).build()
+        read = _FILE.validate_python(data)
     except ValidationError as errors:
         # A misspelt key also shows up as a missing one, and the spelling is the better clue.
         error = min(errors.errors(), key=lambda one: one["type"] != "extra_forbidden")
@@ -195,3 +169,7 @@ def parse_scenario(data: object) -> Scenario:
         plainer = {"extra_forbidden": "unknown key", "model_type": "should be a JSON object"}
         reason = plainer.get(error["type"], error["msg"].removeprefix("Value error, "))
         raise ScenarioError(f"{place.lstrip('.') or 'the top level'}: {reason}") from None
+    stored = read.get("sessions", {}).items()
+    read["sessions"] = {_key(name, lines, data["steps"]): lines for name, lines in stored}
+    read |= read.pop("settings", {})
+    return Scenario(**{key: read[key] for key in read.keys() - {"version", "observed"}})
