@@ -178,13 +178,17 @@ def init(
     wheel: Annotated[
         bool | None, typer.Option(help="Add nanocore as a wheel. Default: with --only.")
     ] = None,
+    solutions: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Release the solutions to these.")
+    ] = None,
 ) -> None:
-    """Write a learner's copy of the workbook, with no solutions."""
+    """Write a learner's copy of the workbook, with no solutions unless you name them."""
     from nanocore.workbook.course.authoring.handout import original, write_copy
 
     if only == "":
         raise NanocoreError("--only is empty. Leave it out to hand out everything.")
-    packed = write_copy(folder, original(), only, wheel=bool(only) if wheel is None else wheel)
+    wheel = bool(only) if wheel is None else wheel
+    packed = write_copy(folder, original(), only, wheel=wheel, solutions=solutions)
     _say(f"Wrote a workbook in {folder}. Go there and run `nanocore check`.")
     if packed:
         _say(f'Learners first run: pip install "./{packed.name}[lab]"')

@@ -31,6 +31,15 @@ def incident(
         Path | None,
         typer.Option("--class", metavar="FILE", help="A case for each id in a list or gradebook."),
     ] = None,
+    hidden: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="With --class: use its faults.py.")
+    ] = None,
+    download: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="ZIP", help="With --class: pack the cases to answer these, in Canvas."
+        ),
+    ] = None,
 ) -> None:
     """Write a case to diagnose: a complaint, the evidence, and one hidden fault. Or work on one."""
     from nanocore.workbook.course.incidents import Incident
@@ -40,7 +49,9 @@ def incident(
     if sum(actions) + (bool(roster) or seed is not None or level is not None) > 1:
         raise NanocoreError("Do one thing at a time: write a case, or work on it in one way.")
     if roster:
-        return _write_class(folder, roster, seed, level)
+        return _write_class(folder, roster, seed, level, hidden, download)
+    if hidden or download:
+        raise NanocoreError("--hidden and --download are for a class. Add --class.")
     case = Incident(folder) if any(actions) else Incident.make(folder, seed, level)
     if turn is not None:
         show(case.turn(turn))
@@ -61,12 +72,24 @@ def incident(
     return None
 
 
-def _write_class(folder: Path, roster: Path, seed: int | None, level: int | None) -> None:
-    from nanocore.workbook.course.incidents.classes import CASES, KEY, write_class
-    from nanocore.workbook.grading.lms.class_list import read_class_list
+def _write_class(
+    folder: Path,
+    roster: Path,
+    seed: int | None,
+    level: int | None,
+    hidden: Path | None,
+    download: Path | None,
+) -> None:
+    from nanocore.workbook.course.incidents.classes import CASES, KEY, case_folder, write_class
+    from nanocore.workbook.course.workbook import OWN_FAULTS, Workbook
+    from nanocore.workbook.grading.lms.class_list import read_class_list, recipients
+    from nanocore.workbook.grading.lms.feedback import pack_folders
+    from nanocore.workbook.grading.sandbox.confinement import keep_private
 
-    pupils = read_class_list(roster)
-    new = write_class(folder, pupils, seed, level)
+    if hidden:
+        keep_private(Workbook.find().root, hidden)
+    pupils, reachable = read_class_list(roster), recipients(roster, download)
+    new = write_class(folder, pupils, seed, level, hidden and hidden / OWN_FAULTS)
     if seed is not None and abs(seed) < GUESSABLE:
         advice = "For real marks, leave --seed out, and a long one is drawn."
         print(f"nanocore: warning: a student could guess this seed. {advice}", file=sys.stderr)
@@ -74,4 +97,13 @@ def _write_class(folder: Path, roster: Path, seed: int | None, level: int | None
     print(
         printable(f"Wrote {len(new)} cases{kept}. Give each student theirs, from {folder / CASES}.")
     )
+    if reachable:
+        cases = {pupil.id: case_folder(folder, pupil.id) for pupil in pupils}
+        packed = {each: cases.pop(each.id) for each in reachable if each.id in cases}
+        pack_folders(packed, folder / "handout.zip")
+        print(
+            printable(f"Upload {folder / 'handout.zip'} as feedback: it has {len(packed)} cases.")
+        )
+        for case in cases.values():
+            print(printable(f"  It cannot reach one student. Send {case} yourself."))
     print(printable(f"Keep {folder / KEY} secret, and name it to `nanocore grade` as --incident."))

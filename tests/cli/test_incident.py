@@ -122,6 +122,11 @@ def test_a_latecomer_gets_a_case_and_the_others_keep_theirs():
         ("\ufeffada\r\n\r\nbo\r\n", ["ada", "bo"]),
         ("Our class\nName;ID\nAda Berg;7.0\n", ["7"]),
         ("7,Ada Berg\n8,Bo Lind", ["7", "8"]),
+        (
+            "101 Mei Ng\n102  Lind, Bo\naberg Ada Berg\nDi Okoro",
+            ["101", "102", "aberg", "Di Okoro"],
+        ),
+        ("login,name,email\ns101,Mei Ng,m@x.org\ns102,Bo Lind,b@x.org", ["s101", "s102"]),
     ],
 )
 def test_a_class_comes_from_a_gradebook_or_a_list(text, ids):

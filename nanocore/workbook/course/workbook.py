@@ -9,6 +9,9 @@ from nanocore.errors import NanocoreError
 from nanocore.workbook import browser
 from nanocore.workbook.course.exercise import Exercise
 
+OWN_FAULTS = "faults.py"  # Beside the hidden checks: an instructor's faults for incidents.
+REFERENCE = ".reference.py"  # In a learner's exercise: the solution, once it has been released.
+
 
 class NoSuchExercise(NanocoreError):
     """It is mistyped, or has not been handed out yet."""
@@ -79,6 +82,7 @@ class Workbook:
 
     def solution(self, exercise: Exercise) -> Path:
         path = self.root / "solutions" / exercise.id / exercise.file.name
+        path = path if path.is_file() else exercise.folder / REFERENCE
         if not path.is_file():
             raise NanocoreError(
                 f"This copy of the workbook has no solution to {exercise.id}. "
@@ -89,14 +93,14 @@ class Workbook:
     def hidden_checks(self, folder: Path) -> dict[Exercise, Path]:
         """An instructor's further checks: a file for an exercise, named after it."""
         found: dict[Exercise, Path] = {}
-        for path in sorted(folder.glob("[!.]*.py")):
+        for path in sorted({*folder.glob("[!.]*.py")} - {folder / OWN_FAULTS}):
             try:
                 exercise = self.exercise(path.name)
             except NanocoreError as error:
                 raise NanocoreError(f"{path} must be named after an exercise. {error}") from None
             if found.setdefault(exercise, path) != path:
                 raise NanocoreError(f"{found[exercise]} and {path} are for the same exercise.")
-        if not found:
+        if not found and not (folder / OWN_FAULTS).exists():
             raise NanocoreError(f"{folder} holds no hidden checks. They go in NN_name.py.")
         return found
 

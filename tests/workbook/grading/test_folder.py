@@ -48,6 +48,7 @@ def test_an_edit_to_the_options_is_obeyed_kept_and_its_changes_named(room):
     [
         ("version = 2", "newer nanocore"),
         ('version = "1"', "without quotes"),
+        ('version = "1"', "whole number without quotes"),
         ('hiden = "x"', "`hiden`"),
         ('seed = "soon"', "`seed`"),
         ('adjust = "gone.csv"', "gone.csv for `adjust`, and it is not there"),

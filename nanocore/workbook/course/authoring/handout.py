@@ -9,9 +9,13 @@ from nanocore.errors import NanocoreError
 from nanocore.workbook.course.authoring.manifest import Manifest, gist
 from nanocore.workbook.course.authoring.wheel import build_wheel, stamped
 from nanocore.workbook.course.exercise import Exercise
-from nanocore.workbook.course.workbook import Workbook
+from nanocore.workbook.course.workbook import REFERENCE, Workbook
 
 LITTER = {"__pycache__", ".ipynb_checkpoints", ".DS_Store"}
+INSTRUCTORS_PAGES = ("authoring", "grading", "instructors", "releasing", "syllabus")
+_LINK_TO_THOSE = re.compile(
+    rf"\[([^\]]+)\]\((?:{'|'.join(INSTRUCTORS_PAGES)})\.md(?:#[\w-]*)?\)".encode()
+)
 
 _README = """\
 # Your nanocore workbook
@@ -75,15 +79,15 @@ class Handout:
     version: str  # Of the nanocore that goes with them.
 
     @classmethod
-    def of(cls, book: Workbook, only: str | None = None) -> "Handout":
-        """The manual, untouched exercises and lessons. `only` is a list such as "01-03,05"."""
+    def of(cls, book: Workbook, only: str | None = None, solutions: str | None = None) -> "Handout":
+        """The manual, untouched exercises and lessons. Both options are lists, as "01-03,05"."""
         chosen, written = _chosen(book, only)
         lessons = {exercise.lesson for exercise in chosen}
         held_back = {each.file for each in book.exercises} - {each.file for each in chosen}
 
         def is_released(path: Path) -> bool:
             top, name, *deeper = parts = path.relative_to(book.root).parts
-            if not LITTER.isdisjoint(parts) or parts == ("docs", "syllabus.md"):
+            if not LITTER.isdisjoint(parts) or (top == "docs" and path.stem in INSTRUCTORS_PAGES):
                 return False
             if top == "exercises":
                 is_chosen = any(name == each.id for each in chosen) or not deeper
@@ -102,6 +106,12 @@ class Handout:
             for path in sorted((book.root / folder).rglob("*"))
             if path.is_file() and is_released(path)
         }
+        for name in (name for name in files if name.startswith("docs/") and name.endswith(".md")):
+            files[name] = _LINK_TO_THOSE.sub(rb"\1", files[name])
+        for exercise in book.listed((solutions or "").replace(",", " ").split()):
+            if exercise not in chosen:
+                raise NanocoreError(f"To release the solution to {exercise.id}, add it to --only.")
+            files[f"exercises/{exercise.id}/{REFERENCE}"] = book.solution(exercise).read_bytes()
         files |= {exercise.relative_file: exercise.scaffold() for exercise in chosen}
         extras = {"README.md": _README, "Makefile": _MAKEFILE, ".gitignore": _GITIGNORE}
         files |= {name: text.encode() for name, text in extras.items()}
@@ -141,11 +151,16 @@ def _is_version_of(path: Path, answer: Path, with_scaffold: bool) -> bool:
 
 
 def write_copy(
-    target: Path, source: Path, only: str | None = None, *, wheel: bool = False
+    target: Path,
+    source: Path,
+    only: str | None = None,
+    *,
+    wheel: bool = False,
+    solutions: str | None = None,
 ) -> Path | None:
     """Write a handout, unless that would replace a file. Returns the wheel, if one is wanted."""
     book = Workbook.find(source)
-    handout, name = Handout.of(book, only), None
+    handout, name = Handout.of(book, only, solutions), None
     files = dict(handout.files)
     if wheel:
         handout = replace(handout, version=stamped(version("nanocore")))

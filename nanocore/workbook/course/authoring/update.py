@@ -13,7 +13,7 @@ from nanocore.errors import NanocoreError
 from nanocore.workbook.course.authoring.handout import Handout
 from nanocore.workbook.course.authoring.manifest import Manifest, gist
 from nanocore.workbook.course.exercise import Exercise
-from nanocore.workbook.course.workbook import Workbook
+from nanocore.workbook.course.workbook import REFERENCE, Workbook
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ def update(book: Workbook, handout: Handout) -> Iterator[Change]:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(path, content)
-            yield Change("added", name)
+            number = path.parent.name.partition("_")[0]
+            note = f"A solution. `nanocore solution {number} --take` puts it in your file."
+            yield Change("added", name, note if path.name == REFERENCE else "")
         elif (mine := gist(name, path.read_bytes())) == (new := gist(name, content)):
             continue
         elif name in answers:

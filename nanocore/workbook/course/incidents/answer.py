@@ -57,9 +57,14 @@ def read_answer(source: bytes) -> Diagnosis:
         raise Mistake(ANSWER, int(at[1]) if at else len(text.splitlines()), cause) from None
 
     def mistake(key: str, cause: str) -> Mistake:
-        at = re.search(rf"(?im)^[ \t\[\"']*{re.escape(key)}", text)
+        start = rf"(?m)^[ \t\[\"']*{re.escape(key)}"
+        at = re.search(start, text) or re.search(start, text, re.IGNORECASE)
         return Mistake(ANSWER, text.count("\n", 0, at.start() if at else 0) + 1, cause)
 
+    spelled: dict[str, str] = {}
+    for key in data:
+        if (first := spelled.setdefault(key.lower(), key)) != key:
+            raise mistake(key, f"both {first} and {key} are there. Keep one.")
     data = {key.lower(): value for key, value in data.items()}
     for key in sorted(data.keys() - vars(Diagnosis()).keys()):
         raise mistake(key, f"unknown key {key!r}. There are rule and moment.")

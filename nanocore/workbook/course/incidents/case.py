@@ -3,7 +3,7 @@
 import asyncio
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -20,7 +20,7 @@ from nanocore.providers.fake import FakeProvider, Reply
 from nanocore.record import Files, Note, Received, Record
 from nanocore.workbook import lab
 from nanocore.workbook.course.incidents import episodes
-from nanocore.workbook.course.incidents.faults import COMPLAINTS, FAULTS, LEVELS
+from nanocore.workbook.course.incidents.faults import COMPLAINTS, FAULTS, Fault
 from nanocore.workbook.course.incidents.parts import swapped_in
 from nanocore.workbook.course.incidents.rules import breaches
 from nanocore.workbook.course.incidents.world import RECALLED, SETTINGS, World
@@ -52,11 +52,11 @@ class CaseFile:
     truth: Truth
 
 
-def make_case(seed: str, level: int | None = None) -> CaseFile:
+def make_case(seed: str, level: int | None = None, among: Mapping[str, Fault] = FAULTS) -> CaseFile:
     # The fault has a generator of its own, so that nothing in the evidence is drawn along with it.
     dice = Random(f"fault {seed}")
-    level = level or dice.choice(list(LEVELS))
-    names = [name for name, fault in FAULTS.items() if fault.level == level]
+    level = level or dice.choice(sorted({fault.level for fault in among.values()}))
+    names = [name for name, fault in among.items() if fault.level == level]
     name = dice.choice(names)
     symptom = dice.choice([FAULTS[name].symptom, "vague"])  # Many users cannot say what was wrong.
     name = "" if dice.random() < SOUND_SHARE else name

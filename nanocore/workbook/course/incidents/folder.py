@@ -284,6 +284,8 @@ def read_json(path: Path, advice: str) -> Json:
     try:
         data = json.loads(path.read_bytes())
         require_version(data["version"], VERSION, path)
+    except json.JSONDecodeError as error:
+        raise NanocoreError(f"{path}, line {error.lineno}: {error.msg}. {advice}") from None
     except (ValueError, LookupError, TypeError, RecursionError):
         raise NanocoreError(f"{path} is damaged, or is another kind of file. {advice}") from None
     return dict(data)

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.incidents.classes import Pupil
+from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading.intake.sheets import plain, read_sheet
+from nanocore.workbook.grading.intake.students import Student, find_submissions
 from nanocore.workbook.grading.lms.gradebook import Gradebook, NotAGradebook
 
 MAX_PUPILS = 10_000
@@ -16,7 +18,9 @@ _ID_AND_NAME = re.compile(r"(\S*[\d@]\S*|[a-z._-]+(?=\s+[^\sa-z]\S*\s+\S))\s+(.*
 
 def read_class_list(path: Path) -> list[Pupil]:
     """A plain list has an id on each line, and after it any names. It may have a header."""
-    pupils = _from_gradebook(path) or _plain_list(path)
+    gradebook = _as_gradebook(path)
+    people = gradebook.people if gradebook else []
+    pupils = [Pupil(p.id, (p.name, *p.aliases)) for p in people] or _plain_list(path)
     if not 0 < len(pupils) <= MAX_PUPILS:
         raise NanocoreError(f"{path} must list from 1 to {MAX_PUPILS:,} students, an id a line.")
     seen = set[str]()
@@ -27,12 +31,19 @@ def read_class_list(path: Path) -> list[Pupil]:
     return pupils
 
 
-def _from_gradebook(path: Path) -> list[Pupil]:
-    gradebook = as_gradebook(path)
-    return [Pupil(p.id, (p.name, *p.aliases)) for p in gradebook.people] if gradebook else []
+def recipients(class_list: Path, download: Path | None) -> list[Student]:
+    """Whom the LMS can give a file. Canvas can only answer an upload, so it takes a download."""
+    if download:
+        with find_submissions(download, Workbook.find(), class_list) as found:
+            if not (students := [each.student for each in found if each.student.upload]):
+                raise NanocoreError(f"{download} is no download from Canvas with a zip in it.")
+            return students
+    gradebook = _as_gradebook(class_list)
+    people = gradebook.people if gradebook and not gradebook.is_canvas else []
+    return [Student(person.name, person.id, lms="moodle") for person in people]
 
 
-def as_gradebook(path: Path) -> Gradebook | None:
+def _as_gradebook(path: Path) -> Gradebook | None:
     """A list of logins such as `s101` has the look of `Participant 101`, but few columns."""
     try:
         gradebook = Gradebook(path, to_fill=False)

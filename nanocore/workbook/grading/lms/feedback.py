@@ -1,8 +1,9 @@
-"""Packs the feedback pages as the zip that Moodle or Canvas hands back to each student."""
+"""Packs files as the zip from which Moodle or Canvas gives each student their own."""
 
 import io
+import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from nanocore.atomic import replacing
@@ -16,32 +17,44 @@ def pack(rows: Sequence[Row], participants: Mapping[Student, str], out: Path) ->
 
     `participants` has Moodle's ids for students whose work did not come from its download.
     """
-    entries = {row.page: name for row in rows if (name := _entry(row.student, participants))}
-    if not entries:
+    names = {row.page: _entry(row.student, "feedback.html", participants) for row in rows}
+    if not any(names.values()):
         (out / "feedback.zip").unlink(missing_ok=True)
         return []
-    with replacing(out / "feedback.zip") as draft, zipfile.ZipFile(draft, "w") as archive:
-        for page, name in entries.items():
-            content = (out / page).read_bytes()
-            # Canvas shows the file under the name that the student gave theirs.
-            content = _zipped(content) if name.lower().endswith(".zip") else content
-            archive.writestr(name, content, zipfile.ZIP_DEFLATED)
+    pages = ((name, {"feedback.html": out / page}) for page, name in names.items() if name)
+    _write(out / "feedback.zip", pages)
     return [
         f"feedback.zip cannot reach {row.student.label}. Send {row.page} yourself."
         for row in rows
-        if row.page not in entries
+        if not names[row.page]
     ]
 
 
-def _entry(student: Student, participants: Mapping[Student, str]) -> str:
+def pack_folders(folders: Mapping[Student, Path], target: Path) -> None:
+    """Each student gets a zip of their folder."""
+
+    def files(top: Path) -> dict[str, Path]:
+        found = filter(Path.is_file, sorted(top.rglob("*")))
+        return {path.relative_to(top.parent).as_posix(): path for path in found}
+
+    _write(target, ((_entry(s, f"{top.name}.zip", {}), files(top)) for s, top in folders.items()))
+
+
+def _entry(student: Student, file: str, participants: Mapping[Student, str]) -> str:
     """Both know a file by the ids in its name, so it takes the name that the download had."""
     if id := (student.id if student.lms == "moodle" else participants.get(student)):
-        name = printable(student.name).replace("_", " ")
-        return f"{name}_{id}_assignsubmission_file/feedback.html"
-    return printable(student.upload)
+        name = re.sub(r"[_/\\]", " ", printable(student.name))
+        return f"{name}_{id}_assignsubmission_file/{file}"
+    return printable(student.upload)  # Canvas shows it under the name that the student gave theirs.
 
 
-def _zipped(page: bytes) -> bytes:
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("feedback.html", page)
-    return content.getvalue()
+def _write(target: Path, entries: Iterable[tuple[str, Mapping[str, Path]]]) -> None:
+    with replacing(target) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, files in entries:
+            if not name.lower().endswith(".zip"):
+                archive.writestr(name, next(iter(files.values())).read_bytes())
+                continue
+            with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as inner:
+                for inside, path in files.items():
+                    inner.writestr(inside, path.read_bytes())
+            archive.writestr(name, content.getvalue())

@@ -8,7 +8,9 @@ from pathlib import Path, PurePosixPath
 
 from nanocore.workbook.course.incidents import answer
 from nanocore.workbook.course.incidents.classes import Issued, Key
+from nanocore.workbook.course.incidents.faults import Fault
 from nanocore.workbook.course.incidents.folder import HANDED_IN
+from nanocore.workbook.course.incidents.own_faults import known, read_faults
 from nanocore.workbook.grading.intake.answers import Chosen, Wanted
 from nanocore.workbook.grading.intake.names import Names
 from nanocore.workbook.grading.intake.students import Student
@@ -21,10 +23,12 @@ WORTH = sum(answer.POINTS.values())
 @dataclass(frozen=True)
 class IncidentQuestion(DataQuestion):
     cases: Mapping[str, Issued] = field(compare=False)
+    faults: Mapping[str, Fault] = field(compare=False)
 
     @classmethod
-    def load(cls, key: Path) -> "IncidentQuestion":
-        return cls(INCIDENT, "Your incident", WORTH, Key.read(key).cases)
+    def load(cls, path: Path) -> "IncidentQuestion":
+        key = Key.read(path)
+        return cls(INCIDENT, "Your incident", WORTH, key.cases, read_faults(key.own_faults))
 
     def wanted(self) -> tuple[Wanted, ...]:
         first = Wanted(answer.ANSWER, ("answer",), (".toml",), HANDED_IN, _is_untouched)
@@ -68,7 +72,8 @@ class IncidentQuestion(DataQuestion):
             whose = f"the case of {named.pupil.id}" if named else "a case that is not in the key"
             concerns += (f"The answer is to {whose}, and was marked against their own.",)
             concerns += (f"Is that case theirs? {advice}.",) if named else ()
-        parts = answer.mark(own.truth, source, scenario.source if scenario else b"")
+        with known(self.faults):
+            parts = answer.mark(own.truth, source, scenario.source if scenario else b"")
         earned = sum(part.points for part in parts)
         lost = (f"{p.name.title()}: {p.comment}" for p in parts if p.comment and not p.is_right)
         return replace(

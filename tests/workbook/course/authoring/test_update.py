@@ -125,3 +125,21 @@ def test_an_unreadable_manifest_stops_the_update(mine, ours, text, words):
     with pytest.raises(NanocoreError, match=words):
         changes(mine, ours, "03")
     assert not (mine / "exercises/03_later").exists()
+
+
+def test_a_solution_reaches_only_the_learner_that_it_is_released_to(ours, mine, tmp_path):
+    write_copy(tmp_path / "stuck", ours, "01-02", solutions="01")
+    book = Workbook.find(tmp_path / "mine")
+    with pytest.raises(NanocoreError, match="no solution to 01_one"):
+        book.solution(book.exercise("01"))
+    changes = update(book, Handout.of(Workbook.find(tmp_path / "stuck")))
+    assert "`nanocore solution 01 --take`" in "".join([change.note for change in changes])
+    assert read(book.solution(book.exercise("01"))) == read(ours / "solutions/01_one/one.py")
+    with pytest.raises(NanocoreError, match="no solution to 02_two"):
+        book.solution(book.exercise("02"))
+
+
+def test_a_handout_has_no_page_for_instructors_and_no_link_to_one(ours):
+    write(ours, {"docs/grading.md": "", "docs/lab.md": "[A](grading.md#marks), [b](lab.md)"})
+    docs = {n: text for n, text in Handout.of(Workbook.find(ours)).files.items() if "docs/" in n}
+    assert docs == {"docs/lab.md": b"A, [b](lab.md)"}

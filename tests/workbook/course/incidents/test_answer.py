@@ -40,6 +40,12 @@ def test_a_wrong_guess_is_no_clue():
     assert len({repr(mark(truth, *answer(*guess))) for truth, *guess in guesses}) == 1
 
 
+@pytest.mark.parametrize("text", [b'rule = ""\nRule = "history"', b'Rule = "history"\nrule = ""'])
+def test_a_key_in_two_spellings_is_not_read_as_blank(text):
+    with pytest.raises(Mistake, match=r"line 2: both .* Keep one"):
+        read_answer(text)
+
+
 def test_files_are_read_as_people_save_them():
     text = '\r\nRule = "Retry limit"\r\n\r\nMOMENT = "#40"'
     scenario = codecs.BOM_UTF8 + json.dumps(RIGHT, indent=1).replace("\n", "\r\n").encode()

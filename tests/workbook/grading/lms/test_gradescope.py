@@ -66,6 +66,14 @@ def test_what_shows_at_once_does_not_depend_on_the_hidden_checks(room, tmp_path)
 
 
 @posix
+def test_a_check_that_is_void_counts_for_nobody(room, tmp_path):
+    last = Assignment.load(room.book).exercises[0].checks[-1].name
+    build(Assignment.load(room.book, "01", void=[f"01:{last}"]), 1, tmp_path / "a.zip")
+    with zipfile.ZipFile(tmp_path / "a.zip") as archive:
+        assert autograde(archive, tmp_path, {ONE: NO_UPPER_LIMIT})["score"] == 3
+
+
+@posix
 def test_an_empty_submission_is_told_why(archive, tmp_path):
     results = autograde(archive, tmp_path, {})
     assert results["score"] == 0
