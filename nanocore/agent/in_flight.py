@@ -11,6 +11,7 @@ from nanocore.bus.events import InboundMessage, OutboundMessage, reply_to
 from nanocore.bus.queue import MessageBus
 
 MESSAGES_PER_INJECTION = 3
+MAX_CLEAN_UP_S = 60
 GIVEN_BACK = "This was stopped before it could be stored, and will not be answered:\n\n"
 
 
@@ -60,8 +61,8 @@ class TurnsInFlight:
         if session_key not in self._turns:
             return False
         _, task = self._turns[session_key]
-        task.cancel()
-        await asyncio.wait([task])
+        while task.cancel():  # Again, if a tool ignores it or never finishes cleaning up.
+            await asyncio.wait([task], timeout=MAX_CLEAN_UP_S)
         return True
 
     async def stop_all(self) -> None:

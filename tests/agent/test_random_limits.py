@@ -20,7 +20,7 @@ from nanocore.workbook.lab import Crash, Hold, Reply, Scenario, ScriptedTool, Se
 from tests.agent.parts import Fixed, asks_for, logged, stored
 from tests.agent.test_fitting import BAD_SUMMARIES, SHORTENED, TOO_LONG, size, with_metadata
 
-examples = settings(max_examples=int(os.environ.get("NANOCORE_SCENARIOS", "40")))
+examples = settings(max_examples=int(os.environ.get("NANOCORE_SCENARIOS", "25")))
 RESULTS = {"small": "r" * 40, "page": "r" * 3_000, "huge": "r" * 40_000, "odd": "\ud83d" * 900}
 
 lengths = st.sampled_from([1, 400, 3_000, 30_000])

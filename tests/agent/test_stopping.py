@@ -128,6 +128,14 @@ def test_no_chat_waits_while_another_is_stopped(tmp_path, command, answer):
     assert (first.startswith(answer), second) == (True, "For a.")
 
 
+def test_a_clean_up_that_never_ends_is_cancelled_too(tmp_path):
+    async def story():
+        agent, _, _ = await while_a_tool_cleans_up(tmp_path, "/stop")
+        return (await agent.bus.consume_outbound()).content, asyncio.get_running_loop().time()
+
+    assert lab.simulate(story()) == ("Stopped.", 60)
+
+
 def test_shutdown_gives_back_what_waited_for_a_stop(tmp_path):
     async def story():
         agent, _, serving = await while_a_tool_cleans_up(tmp_path, "/stop")
