@@ -40,7 +40,7 @@ class Pipe:
 
     def _note(self, arrow: str, message: dict | None) -> None:
         if len(self.said) > 2000:
-            raise RuntimeError("2,000 messages have crossed the pipe, and there is no end in sight")
+            raise RuntimeError("2,000 messages have crossed the pipe. Is there an endless loop?")
         self.said.append((asyncio.get_running_loop().time(), arrow, message))
 
     def __str__(self) -> str:
@@ -114,7 +114,7 @@ class Server:
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
             return {"result": {"protocolVersion": "2025-11-25"} | about}
         if not self._ready:
-            return self._complain(f"{method} came before the greeting was complete")
+            return self._complain(f"{method} came before the handshake was complete")
         if method == "tools/list" and params.get("cursor") in self._cursors[: len(self._pages)]:
             return {"result": self._page(self._cursors.index(params.get("cursor")))}
         if method == "tools/call" and any(params.get("name") in page for page in self._pages):
