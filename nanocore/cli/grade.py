@@ -59,6 +59,9 @@ def grade(
     incident: Annotated[
         Path | None, typer.Option(metavar="KEY", help="What `incident --class` wrote for you.")
     ] = None,
+    conversation: Annotated[
+        float | None, typer.Option(metavar="POINTS", help="Write questions to ask each student.")
+    ] = None,
     adjust: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A sheet: student, exercise, points, comment."),
@@ -113,6 +116,7 @@ def grade(
         "void": void,
         "written": written and dict(map(_written, written)),
         "incident": incident,
+        "conversation": conversation,
         "adjust": adjust,
         "gradebook": gradebook,
         "column": column,

@@ -1,12 +1,14 @@
 """A class's incidents: the key, the packing, an instructor's own faults, and whose is whose."""
 
 import csv
+import html
 import io
 import json
 import re
 import shlex
 import shutil
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,7 @@ from nanocore.errors import NanocoreError
 from nanocore.workbook.course.incidents.classes import Key
 from nanocore.workbook.course.incidents.faults import FAULTS
 from nanocore.workbook.course.incidents.own_faults import known, read_faults
+from nanocore.workbook.course.workbook import Workbook
 from tests.workbook.course.incidents.parts import right_answer
 from tests.workbook.course.toy import GUIDE, write_workbook
 from tests.workbook.grading.classroom import write, zipped
@@ -159,3 +162,27 @@ def test_a_mistake_in_an_own_fault_is_named_before_a_case_is_written(old, new, w
     with pytest.raises(NanocoreError, match=words):
         nanocore("incident own --class sheet.csv --hidden hidden")
     assert not Path("own").exists()
+
+
+def test_a_conversation_is_about_their_own_incident_and_their_own_agent(monkeypatch):
+    answer_to("1", "Mei Ng_1_assignsubmission_file/incident")
+    answer_to("2", "Mei Ng_2_assignsubmission_file/incident")
+    (reference,) = (root := GUIDE.parents[1]).glob("solutions/31_*/my_agent.py")
+    shutil.copy(reference, "class/Mei Ng_1_assignsubmission_file")
+    monkeypatch.setattr(Workbook, "find", partial(Workbook.find, root))
+    said = nanocore("grade class --only 31 --incident term --conversation 5")
+    assert "Held back until you mark conversation" in said
+    sheets = html.unescape(Path("grades/conversations.html").read_text(encoding="utf-8"))
+    sheets = sheets.split("<section>")[1:]
+    assert [(each.count("<li>"), each.count("Their agent")) for each in sheets] == [(3, 1), (3, 0)]
+    assert "requests to the model: 1. The last has: system, user" in sheets[0]
+    cases = Key.read(Path("term")).cases.values()
+    assert [[c.truth.why in each for c in cases] for each in sheets] == [
+        [True, False],
+        [False, True],
+    ]
+
+    write(Path(), {"adjust.csv": "student,exercise,points\n1,conversation,4/5"})
+    assert "conversation from no mark to 4" in nanocore("grade --adjust adjust.csv")
+    feedback = Path("grades/feedback/mei-ng-1.html").read_text(encoding="utf-8")
+    assert "4 / 5" in feedback and "request by request" not in feedback

@@ -68,6 +68,7 @@ class Grader:
             options.void,
             options.written,
             options.incident,
+            options.conversation,
         )
         # Spelled out, so that an exercise that is released later does not join in.
         only = [question.id for question in self.assignment.exercises] or [INCIDENT]
@@ -186,6 +187,11 @@ class Grader:
         before = {s: before[team] for s, team in authors.items() if team in before} | before
         changes = summary.changes(before)
         notes = [*enrolment.notes, *summary.unpassed()]
+        if self._options.conversation is not None:
+            from nanocore.workbook.grading.conversation import write_sheets  # It brings the lab.
+
+            write_sheets(summary.rows, enrolment, batch, out / "conversations.html")
+            notes.append(f"The questions to ask each student are in {out / 'conversations.html'}.")
         upload_notes = [*doubts.notes(), *self._give_back(summary, doubts)]
         outcome = Outcome(about, summary, options, changes, copies, notes, upload_notes, batch.runs)
         write_class_page(outcome, enrolment.answer, out)

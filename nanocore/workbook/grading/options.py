@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from nanocore.errors import NanocoreError, require_version
 from nanocore.workbook.course.exercise import read_toml
+from nanocore.workbook.grading.marking.data import CONVERSATION
 
 FILE = "assignment.toml"
 VERSION = 1
@@ -41,6 +42,7 @@ class Options(BaseModel):
     void: list[str] = []
     written: dict[str, Points] = {}
     incident: Path | None = None
+    conversation: Points | None = None
     adjust: Path | None = None
     gradebook: Path | None = None
     column: str | None = None
@@ -51,7 +53,7 @@ class Options(BaseModel):
     @property
     def by_hand(self) -> dict[str, float]:
         """The points, before any scaling, of what only a person can mark."""
-        return self.written
+        return self.written | ({CONVERSATION: self.conversation} if self.conversation else {})
 
     @classmethod
     def of(cls, values: dict[str, Any], source: str) -> "Options":

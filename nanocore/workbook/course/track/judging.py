@@ -22,13 +22,15 @@ LAST_MESSAGES = 8
 WIDTH = 76
 
 
-def holds(rng: Random, *names: str, streaming: bool = False) -> None:
-    """Fail the check unless the learner's agent holds each of these rules."""
+def holds(rng: Random, *names: str, streaming: bool = False) -> Record:
+    """Fail the check unless the learner's agent holds each of these rules. Gives the last run."""
+    record = Record(())
     for name in names:
-        _judge(RULES[name], rng, streaming)
+        record = _judge(RULES[name], rng, streaming)
+    return record
 
 
-def _judge(rule: Rule, rng: Random, streaming: bool) -> None:
+def _judge(rule: Rule, rng: Random, streaming: bool) -> Record:
     answer, case = current().answer, rule.case(rng)
     wanted = rule.holds_if[0].lower() + rule.holds_if[1:]
     situation(f"{rule.situation}. The rule `{rule.id}` says: {wanted}.")
@@ -59,6 +61,7 @@ def _judge(rule: Rule, rng: Random, streaming: bool) -> None:
     streams = all(request.stream for request in record.of(Request))
     require(streams or not streaming, 'From stage 4 on, every request must have "stream": true.')
     drawing("")
+    return record
 
 
 def _refused_request(record: Record) -> Verdict | None:

@@ -15,7 +15,13 @@ from nanocore.workbook.course.checking.job import Limits
 from nanocore.workbook.course.exercise import Check, Exercise, read_checks, read_toml
 from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading.intake.answers import Wanted
-from nanocore.workbook.grading.marking.data import INCIDENT, DataQuestion, Written
+from nanocore.workbook.grading.marking.data import (
+    CONVERSATION,
+    INCIDENT,
+    Conversation,
+    DataQuestion,
+    Written,
+)
 from nanocore.workbook.grading.sandbox.worker import Task, digest, runtime
 
 
@@ -85,10 +91,12 @@ class Assignment:
         void: Iterable[str] = (),
         written: Mapping[str, float] | None = None,
         incident: Path | None = None,
+        conversation: float | None = None,
     ) -> "Assignment":
         """`only` is a list such as "01-03", `points` a TOML file or its table, `hidden` a folder,
         and each of `void` a check such as "01:test_name". `written` has points by name.
-        `incident` is a class's key, and `only` may name the incident alone.
+        `incident` is a class's key, and `only` may name the incident alone. `conversation`
+        is the points for one.
         """
         names = (only or "").replace(",", " ").split()
         if INCIDENT in names and not incident:
@@ -96,8 +104,14 @@ class Assignment:
         chosen = book.listed(name for name in names if name != INCIDENT)
         extra = book.hidden_checks(hidden) if hidden else {}
         exercises = [_question(e, extra.get(e)) for e in book.exercises if e in chosen or not names]
-        data = [_written(book, name, worth) for name, worth in (written or {}).items()]
-        assignment = cls(book, (*exercises, *data, *([_incident(incident)] if incident else [])))
+        data: list[DataQuestion] = [_written(book, *each) for each in (written or {}).items()]
+        if incident:
+            data.append(_incident(incident))
+        if conversation:
+            data.append(Conversation(CONVERSATION, "about your work", conversation))
+        if len({question.id.lower() for question in data}) < len(data):
+            raise NanocoreError("Two questions have the same name. Give --written another.")
+        assignment = cls(book, (*exercises, *data))
         for check in void:
             assignment = assignment._without(check)
         if isinstance(points, Path):

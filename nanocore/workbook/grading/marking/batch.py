@@ -61,6 +61,15 @@ class Batch:
         )
         return replace(grade, marks=tuple(marks))
 
+    def start(self, question: Question, source: bytes) -> str:
+        """Run only the hidden checks, for no mark. Returns the key to the result."""
+        *_, run = question.tasks(source, self.seed, self.assignment.limits)
+        return self._submit(*run)
+
+    def result(self, key: str) -> Result | None:
+        self._collect(leave=0)
+        return self._store.get(key)
+
     def _begin(
         self, question: Question | DataQuestion, student: Student, work: Work
     ) -> tuple[Mark, list[str]]:
@@ -107,7 +116,8 @@ class Batch:
 def _handed_in(question: Question | DataQuestion, work: Work) -> tuple[Mark, bool]:
     """What the files alone say of a mark, and whether there is an attempt to judge."""
     mark = Mark(question.id, question.title, "not graded", None, question.worth)
-    wanted = question.wanted()
+    if not (wanted := question.wanted()):
+        return mark, not work.refusal
     first, answer = wanted[0], work.answers.get(wanted[0].key)
     found = [work.answers[each.key] for each in wanted if each.key in work.answers]
     if work.refusal:

@@ -10,7 +10,7 @@ from nanocore.workbook.grading.intake.files import MB
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.marks import Mark
 
-INCIDENT = "incident"  # The id of that question.
+INCIDENT, CONVERSATION = "incident", "conversation"  # The ids of those questions.
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,24 @@ class DataQuestion(ABC):
     def wanted(self) -> tuple[Wanted, ...]:
         """The files to look for. If the first is missing or untouched, the mark is 0."""
 
-    @abstractmethod
     def choose(self, student: Student, files: Mapping[str, Chosen]) -> Mapping[str, Chosen]:
         """The files to mark, where the question knows better which of several is meant."""
+        return files
 
     @abstractmethod
     def mark(self, begun: Mark, student: Student, files: Mapping[str, Chosen], seed: int) -> Mark:
         """`begun` with a status, points and a reason. `files` are those found, by their keys."""
+
+
+@dataclass(frozen=True)
+class Conversation(DataQuestion):
+    """Nothing is handed in for it."""
+
+    def wanted(self) -> tuple[Wanted, ...]:
+        return ()
+
+    def mark(self, begun: Mark, student: Student, files: Mapping[str, Chosen], seed: int) -> Mark:
+        return replace(begun, status="to mark", reason="Your instructor has yet to mark this.")
 
 
 @dataclass(frozen=True)

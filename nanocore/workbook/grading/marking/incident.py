@@ -24,11 +24,13 @@ WORTH = sum(answer.POINTS.values())
 class IncidentQuestion(DataQuestion):
     cases: Mapping[str, Issued] = field(compare=False)
     faults: Mapping[str, Fault] = field(compare=False)
+    folder: Path  # That of the key, and of the cases.
 
     @classmethod
     def load(cls, path: Path) -> "IncidentQuestion":
         key = Key.read(path)
-        return cls(INCIDENT, "Your incident", WORTH, key.cases, read_faults(key.own_faults))
+        faults, folder = read_faults(key.own_faults), path if path.is_dir() else path.parent
+        return cls(INCIDENT, "Your incident", WORTH, key.cases, faults, folder)
 
     def wanted(self) -> tuple[Wanted, ...]:
         first = Wanted(answer.ANSWER, ("answer",), (".toml",), HANDED_IN, _is_untouched)
@@ -50,6 +52,9 @@ class IncidentQuestion(DataQuestion):
         if len({each.source for each in beside}) == 1:
             chosen[answer.SCENARIO] = Chosen(beside[0].file, beside[0].source)
         return {**files, **chosen}
+
+    def case_for(self, student: Student, source: bytes) -> Issued | None:
+        return self._case_of(student, self._named(source))
 
     def _is_to_their_case(self, student: Student, file: Chosen) -> bool:
         named = self._named(file.source)
