@@ -17,6 +17,7 @@ import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
+from nanocore.workbook.course.checking.collecting import session_for_forks
 from nanocore.workbook.course.checking.examiner import Examiner
 from nanocore.workbook.course.checking.job import Job, Limits
 from nanocore.workbook.course.kit.answer_file import CheckFailed
@@ -82,12 +83,12 @@ class _Contained(Examiner):
         sys.stdout = sys.stderr = self._printed.as_text()
         sys.breakpointhook = lambda *_, **__: print("(breakpoint() stops only with --pdb)")
 
-    def examine(self) -> None:
+    def serve(self) -> None:
         try:
-            super().examine()
+            self.examine(session_for_forks())
         except BaseException:
             traceback.print_exc(-1)
-        # Only read if no ending was sent. pytest prints why it would not start.
+        # Only read if no ending was sent. It says why pytest would not start.
         os.write(self._last_words, self.printed().encode())
 
     def before_answer(self) -> None:
@@ -149,7 +150,7 @@ def serve(job: Job, scratch: Path) -> NoReturn:
     try:
         os.chdir(scratch)
         tempfile.tempdir = os.environ["TMPDIR"] = str(scratch)
-        _Contained(job, scratch).examine()
+        _Contained(job, scratch).serve()
     finally:
         os._exit(0)
 

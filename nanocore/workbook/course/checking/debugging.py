@@ -5,6 +5,7 @@ import sys
 from types import FrameType
 from typing import Any
 
+from nanocore.workbook.course.checking.collecting import new_session
 from nanocore.workbook.course.checking.examiner import Examiner
 from nanocore.workbook.course.checking.in_kernel import left_as_it_was
 from nanocore.workbook.course.checking.job import Job
@@ -42,7 +43,7 @@ def debug(job: Job) -> Result:
     steps: list[dict[str, Any]] = []
     with left_as_it_was(job):
         try:
-            _Debugged(job, steps.append).examine()
+            _Debugged(job, steps.append).examine(new_session())
         finally:
             sys.settrace(None)
     return tally(job, steps)

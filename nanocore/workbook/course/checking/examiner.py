@@ -1,14 +1,12 @@
 """Runs a job's checks in this process, and reports each as it goes.
 
-pytest collects the checks and provides their fixtures. The verdict is not its to give: a case
-passes when the check, called from here, returns.
+The verdict is not pytest's to give: a case passes when the check, called from here, returns.
 """
 
 import ast
 import contextlib
 import gc
 import inspect
-import os
 import random
 import sys
 import tempfile
@@ -22,6 +20,7 @@ from typing import Any, NoReturn
 import pytest
 
 from nanocore.workbook.browser import Unavailable
+from nanocore.workbook.course.checking.collecting import cases_in
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Ending, Failure
 from nanocore.workbook.course.checking.seal import seal
@@ -33,11 +32,6 @@ from nanocore.workbook.course.kit.attempt import Attempt, current, explain, is_h
 from nanocore.workbook.course.watchdog import Watchdog
 
 MAX_TEXT = 4000
-_NO_SETTINGS = Path(__file__).with_name("pytest.ini")
-# Each plugin costs time at every start. What is left is collection, fixtures and monkeypatch.
-UNUSED_PLUGINS = """assertion cacheprovider capture debugging doctest faulthandler freeze_support
-    junitxml legacypath logging pastebin reports setuponly setupplan skipping stepwise subtests
-    terminal terminalprogress threadexception tmpdir unittest unraisableexception warnings"""
 
 
 class Stop(Exception):
@@ -57,8 +51,6 @@ def _fault(error: BaseException) -> str:
     """An error of the harness or a check, for whoever has to mend it."""
     if isinstance(error, pytest.FixtureLookupError):
         return f"It asks for no known fixture: {error.argname}"
-    if isinstance(error, pytest.Collector.CollectError):
-        error = error.__cause__ or error
     last = traceback.extract_tb(error.__traceback__)[-1:]
     place = "".join(f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in last)
     return f"{type(error).__name__}: {error}{'' if isinstance(error, SyntaxError) else place}"
@@ -89,16 +81,21 @@ class Examiner:
     def printed(self) -> str:
         return ""
 
-    def examine(self) -> None:
-        exercise = self.job.exercise
+    def examine(self, session: pytest.Session) -> None:
+        exercise, config = self.job.exercise, session.config
         import_from(exercise.folder, but=strays(exercise, *self.job.extra_checks))
         sys.dont_write_bytecode = True
-        os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
-        # pytest expands variables in --rootdir, once. A folder's own name may contain `$HOME`.
-        os.environ["NANOCORE_CHECKS"] = str(exercise.folder)
-        options = [f"--config-file={_NO_SETTINGS}", "--rootdir=$NANOCORE_CHECKS", "--noconftest"]
-        options += [f"-pno:{name}" for name in UNUSED_PLUGINS.split()]
-        pytest.main([*options, "--import-mode=importlib"], plugins=[self])
+        config.pluginmanager.register(self)
+        config.hook.pytest_configure.call_historic(kwargs={"config": config})
+        try:
+            files = dict.fromkeys(check.file for check in self.job.checks)
+            self._check_all([item for file in files for item in self._collect(file, session)])
+        except Stop:
+            pass
+        except Exception as error:
+            self.report("broken", f"The checks could not run. {_fault(error)}")
+        finally:
+            config.hook.pytest_unconfigure(config=config)
 
     def report(
         self, ending: Ending | None, message: str, line: int = 0, *, unwritten: bool = False
@@ -125,31 +122,13 @@ class Examiner:
         self.report(ending, message, line)
         raise Stop
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collection(self, session: pytest.Session) -> bool:
-        """The files are not named on pytest's command line, where `[` and `::` have meanings."""
-        session.items = []
-        for file in dict.fromkeys(check.file for check in self.job.checks):
-            module = pytest.Module.from_parent(
-                session, path=file, nodeid=f"{len(session.items)}.py"
-            )
-            try:
-                session.items += [i for i in module.collect() if isinstance(i, pytest.Function)]
-            except BaseException as error:
-                self.report("broken", f"{file.name} does not load. {_fault(error)}")
-                session.testsfailed = 1
-                break
-        return True
+    def _collect(self, file: Path, session: pytest.Session) -> list[pytest.Function]:
+        try:
+            return cases_in(file, session)
+        except BaseException as error:
+            self.stop("broken", f"{file.name} does not load. {_fault(error)}")
 
-    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
-        self.report("broken", f"The checks could not run. {_fault(excinfo.value)}")
-        return True
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        if session.testsfailed:
-            return True
-        items = [item for item in session.items if isinstance(item, pytest.Function)]
+    def _check_all(self, items: list[pytest.Function]) -> None:
         plan = [
             (check, [(item, item.obj) for item in items if item.originalname == check.name])
             for check in self.job.checks
@@ -159,20 +138,18 @@ class Examiner:
         gc.freeze()  # All so far is here to stay, so no collection need look at it.
         gc.enable()  # `nanocore check` starts without it, and an answer may rely on it.
         self.before_answer()
-        changed = seal({self.job.exercise.folder, *(check.file for check in self.job.checks)})
-        sys.modules[self.job.exercise.checks_file.stem] = _Closed("checks")
-        try:
-            for check, cases in plan:
-                self.send({"check": check.name})
-                passed = self._check(check, cases)
-                if what := changed():
-                    self.stop("tampered", f"Your code changed {what}, so no mark can be given.")
-                if passed:
-                    self.send({"passed": check.name})
-            self.send({"ending": "finished"})
-        except Stop:
-            pass
-        return True
+        exercise, extra = self.job.exercise, self.job.extra_checks
+        changed = seal({path.stem for path in (*exercise.folder.iterdir(), *extra)})
+        for file in (exercise.checks_file, *extra):
+            sys.modules[file.stem] = _Closed("checks")
+        for check, cases in plan:
+            self.send({"check": check.name})
+            passed = self._check(check, cases)
+            if what := changed():
+                self.stop("tampered", f"Your code changed {what}, so no mark can be given.")
+            if passed:
+                self.send({"passed": check.name})
+        self.send({"ending": "finished"})
 
     def _check(self, check: Check, cases: list[tuple[pytest.Function, Any]]) -> bool:
         chosen = [n for n in range(1, len(cases) + 1) if self.job.case in (None, n)]

@@ -16,6 +16,7 @@ from unittest.mock import patch
 from nanocore.audit.staging import simulation
 from nanocore.workbook import browser
 from nanocore.workbook.course.checking.child import NoKeyboard, Printed
+from nanocore.workbook.course.checking.collecting import new_session
 from nanocore.workbook.course.checking.examiner import Examiner
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Result
@@ -60,14 +61,14 @@ class _InKernel(Examiner):
         self.watchdog = _Watchdog()
         self._printed = Printed(job.limits.printed_bytes)
 
-    def examine(self) -> None:
+    def serve(self) -> None:
         screen = self._printed.as_text()
         with (
             patch.multiple(sys, stdin=NoKeyboard(), stdout=screen, stderr=screen),
             patch("builtins.input", lambda *_: sys.stdin.readline()),
             browser.ticking(TICK, self.watchdog.tick),
         ):
-            super().examine()
+            self.examine(new_session())
 
     def before_case(self) -> None:
         self._printed.clear()
@@ -86,7 +87,7 @@ class _InKernel(Examiner):
 def run(job: Job) -> Result:
     examiner = _InKernel(job)
     with left_as_it_was(job):
-        examiner.examine()
+        examiner.serve()
     return tally(job, examiner.steps)
 
 
@@ -94,7 +95,8 @@ def run(job: Job) -> Result:
 def left_as_it_was(job: Job) -> Iterator[None]:
     """Give a check a scratch folder, and afterwards undo what it did to this process."""
     folder, chance = str(job.exercise.folder), random.getstate()
-    names = {path.stem for path in job.exercise.folder.iterdir()} | {job.exercise.file.stem}
+    files = (*job.exercise.folder.iterdir(), job.exercise.file, *job.extra_checks)
+    names = {path.stem for path in files}
     set_aside = {name: sys.modules.pop(name) for name in names & set(sys.modules)}
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,

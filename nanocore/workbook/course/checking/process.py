@@ -65,20 +65,16 @@ def run_all(jobs: Iterable[Job], *, fork: bool = CAN_FORK, workers: int = 0) -> 
 
 @functools.cache
 def warm(exercise: Exercise) -> None:
-    """Import what an exercise's own files import, once, so that no fork has to."""
-    importlib.import_module(_CHILD)
-    from _pytest.config import default_plugins
-
-    from nanocore.workbook.course.checking.examiner import UNUSED_PLUGINS
-
+    """Start pytest and import what an exercise's files import, once, so that no fork has to."""
+    child = importlib.import_module(_CHILD)
+    with contextlib.suppress(Exception):  # The child meets each failure again, and reports it.
+        child.session_for_forks()
     files = [file for file in exercise.folder.glob("*.py") if file != exercise.file]
     files += [exercise.scaffold_file] if exercise.shared else []
     own = {exercise.file.stem, *(file.stem for file in files)}
-    names = [f"_pytest.{name}" for name in default_plugins if name not in UNUSED_PLUGINS.split()]
-    names += [name for file in files for name in _imports(file)]
-    for name in names:
+    for name in (name for file in files for name in _imports(file)):
         if name.partition(".")[0] not in own:
-            with contextlib.suppress(Exception):  # The child meets it again, and reports it.
+            with contextlib.suppress(Exception):
                 pkgutil.resolve_name(name)
 
 

@@ -5,7 +5,6 @@ The answer shares their process, so this catches patching. It is not a sandbox.
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
@@ -20,17 +19,17 @@ _SEALED = (
 _CODE = {FunctionType, BuiltinFunctionType, classmethod, staticmethod, property}
 
 
-def seal(own_folders: set[Path]) -> Callable[[], str | None]:
+def seal(own: set[str]) -> Callable[[], str | None]:
     """Note every function as it is now. The result says what has changed since, if anything.
 
-    It is a closure so that it has no name by which it could be patched itself.
+    `own` names the exercise's modules. The result is a closure so that it has no name by which
+    it could be patched itself.
     """
-    folders = tuple(map(str, own_folders))
     noted = [
         (label, names, key, value, value.__code__ if type(value) is FunctionType else None)
-        for name, module in list(sys.modules.items())
-        if isinstance(module, ModuleType)
-        if f"{name}.".startswith(_SEALED) or str(vars(module).get("__file__")).startswith(folders)
+        for name in list(sys.modules)
+        if f"{name}.".startswith(_SEALED) or name.partition(".")[0] in own
+        if isinstance(module := sys.modules[name], ModuleType)
         for label, names in _namespaces(module)
         for key, value in names.items()
         if type(value) in _CODE

@@ -264,3 +264,9 @@ def test_support_modules_of_the_same_name_are_kept_apart(tmp_path):
 def test_a_result_survives_json(tmp_path):
     result = grade(tmp_path, NO_UPPER_LIMIT)
     assert Result.from_json(json.loads(json.dumps(result.to_json()))) == result
+
+
+def test_an_answer_cannot_import_the_hidden_checks(tmp_path):
+    (hidden := tmp_path / "secret.py").write_text("RIGHT = 1\ndef test_a(answer): answer.clamp")
+    result = grade(tmp_path, "from secret import RIGHT as clamp", extra_checks=(hidden,))
+    assert "asked checks.py for `RIGHT`" in failure(result).message
