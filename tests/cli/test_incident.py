@@ -134,6 +134,12 @@ def test_a_class_comes_from_a_gradebook_or_a_list(text, ids):
     assert [pupil.id for pupil in read_class_list(Path("class.csv"))] == ids
 
 
+def test_a_title_is_not_taken_for_a_student():
+    Path("class.csv").write_text("Matrikel,Nachname\n---\n7,Berg\n8,Lind")
+    with pytest.raises(NanocoreError, match="starts with 'Matrikel'"):
+        read_class_list(Path("class.csv"))
+
+
 def test_an_id_is_never_a_path_and_never_anothers_folder():
     names = [folder_name(id) for id in ("../a", "a/b", "a_b", "A_b", "con", "..", "a.")]
     assert len({name.lower() for name in names}) == 7

@@ -81,9 +81,9 @@ def _about_the_fault(
     at = case.truth.first[fault.rule][0]
     yield Question(
         "Their incident",
-        f"{incident.complaint} Show me where it first goes wrong. What should have happened there?",
-        f"At #{at}: {case.truth.why} The rule `{fault.rule}` is: {RULES[fault.rule].wording}",
-        around(incident.record, at).text(WIDTH),
+        "Show me where it first goes wrong. What should have happened there?",
+        f"At #{at}: {case.truth.why} The rule `{fault.rule}` is: {RULES[fault.rule].wording}.",
+        f"{incident.complaint}\n\n{around(incident.record, at).text(WIDTH)}",
     )
     yield Question(
         "Their scenario",
@@ -96,7 +96,7 @@ def _about_the_fault(
 def _about_no_fault(incident: Incident, case: Issued) -> Question:
     return Question(
         "Their incident",
-        f"{incident.complaint} Show me what they mean. Is the runtime to blame, and why?",
+        f"“{incident.complaint}” Show me what they mean. Is the runtime to blame, and why?",
         f"It is not. See turn {case.truth.turn}: {case.truth.why}",
         timeline(incident.record, turn=case.truth.turn, numbers=True).text(WIDTH),
     )

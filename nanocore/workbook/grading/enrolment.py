@@ -77,16 +77,16 @@ class Enrolment:
                 )
         present = {each.student for each in found}
         self._gone = {s for s, h in histories.items() if h.current.source == place} - present
-        return is_new and bool(class_size), 2 * moved_on > class_size
+        return is_new and bool(class_size or self._earlier), 2 * moved_on > class_size
 
     def _has_moved_on(self, work: Work, known: Sequence[Work]) -> bool:
-        """Whether it is the first attempt at an exercise that is no part of this assignment."""
+        """Whether it has new work on an exercise that is no part of this assignment."""
         ours = {question.exercise.file for question in self._assignment.exercises}
         others = [each for each in self._assignment.book.exercises if each.file not in ours]
 
-        def attempted(work: Work) -> set[str]:
+        def attempted(work: Work) -> set[bytes]:
             answers = ((each, work.answers.get(each.id)) for each in others)
-            return {each.id for each, it in answers if it and not each.is_untouched(it.source)}
+            return {it.source for each, it in answers if it and not each.is_untouched(it.source)}
 
         return bool(attempted(work).difference(*map(attempted, known)))
 

@@ -53,9 +53,9 @@ def _as_gradebook(path: Path) -> Gradebook | None:
 
 
 def _plain_list(path: Path) -> list[Pupil]:
-    sheet = read_sheet(path, lambda cells: any(title in _split(cells) for title in _TITLES))
+    sheet = read_sheet(path, lambda cells: any(title in cells for title in _TITLES))
     sheet = sheet if sheet.header else read_sheet(path, any)
-    titles = _split([plain(cell) for cell in sheet.header])
+    titles = [plain(cell) for cell in sheet.header]
     column = next((titles.index(title) for title in _TITLES if title in titles), None)
     rows = ({1: sheet.header} if column is None and titles else {}) | sheet.rows
     pupils = []
@@ -67,9 +67,8 @@ def _plain_list(path: Path) -> list[Pupil]:
             raise NanocoreError(f"{path}, line {line}: there is no id.")
         names = tuple(dict.fromkeys(cell for cell in cells if cell not in ("", id)))
         pupils.append(Pupil(re.sub(r"^(\d+)\.0$", r"\1", id), names))  # A spreadsheet's 1001.0.
+    pupils = [pupil for pupil in pupils if any(map(str.isalnum, pupil.id))]  # No ruled lines.
+    numbers = [pupil.id.isdigit() for pupil in pupils]
+    if column is None and numbers[2:] and all(numbers[1:]) and not numbers[0]:
+        raise NanocoreError(f"{path} starts with {pupils[0].id!r}. If it is a title, write `id`.")
     return pupils
-
-
-def _split(titles: list[str]) -> list[str]:
-    """The header `id name` has two titles."""
-    return ["id", "name"] if titles == ["id name"] else titles

@@ -37,7 +37,7 @@ class Roster:
             for key in _keys(person):
                 self._people[key].append(person)
         for student in students if gradebook else ():
-            rows = map(self._row, told[student]) if student in told else self._match(student)
+            rows = self._told(student, told[student]) if student in told else self._match(student)
             for person in dict.fromkeys(rows):
                 self._claims[person].append(student)
         sizes = Counter(student for claim in self._claims.values() for student in claim)
@@ -111,10 +111,14 @@ class Roster:
         found = (self._people.get(key, ()) for key in (f"#{text}", words(text)))
         return list(dict.fromkeys(person for people in found for person in people))
 
-    def _row(self, text: str) -> Person:
-        if len(people := self._rows(text)) != 1:
-            raise NanocoreError(f"--match: {text!r} means {len(people)} rows of the gradebook.")
-        return people[0]
+    def _told(self, student: Student, names: Sequence[str]) -> Iterator[Person]:
+        """A row may have gone since, with a student who left the course."""
+        for name in names:
+            if len(people := self._rows(name)) == 1:
+                yield people[0]
+            else:
+                why = f"is matched with {name!r}, which means {len(people)} rows of the gradebook"
+                self._doubt(student, why, people if len(names) == 1 else ())
 
     def _match(self, student: Student) -> list[Person]:
         assert self._gradebook

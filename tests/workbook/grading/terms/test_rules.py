@@ -9,10 +9,13 @@ import io
 import shlex
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from nanocore.errors import NanocoreError
+from nanocore.workbook.grading import grader
+from nanocore.workbook.grading.marking.copies import Group
 from tests.workbook.grading.classroom import write, zipped
 from tests.workbook.grading.terms.player import GRADE, course, source
 
@@ -151,6 +154,25 @@ def test_a_mark_by_hand_is_held_when_its_answer_changes(desk, whose):
     assert desk.follow("--confirm") == ["1"]
     assert desk.grade(desk.download("a", 3), "--confirm 101=2") == []
     assert desk.grade(desk.adjust(f"{whose},01,2")) == ["2"]
+
+
+def test_a_team_keeps_its_mark_when_a_member_has_left_the_course(desk):
+    assert desk.grade(desk.download("a"), FIRST, "--match ngmei=101+103") == ["1"]
+    assert "is matched with '103', which means 0 rows" in desk.listed
+
+
+def test_a_dropped_student_does_not_come_back_through_their_login(desk):
+    desk.grade(desk.download("a"), FIRST, desk.adjust("mng,01,2"))
+    assert desk.grade("--drop 101") == [] and "line 2 is not used" in desk.said
+    assert "held back" not in desk.listed and desk.grade("--use 101=1") == ["2"]
+
+
+def test_a_match_with_another_answer_holds_no_mark_back(desk):
+    def copies(assignment, students, _):
+        return [Group(assignment.exercises[0].exercise, "solutions/one.py", students)]
+
+    with mock.patch.object(grader, "find_copies", copies):
+        assert desk.grade(desk.download("abc"), FIRST) == ["3"] and "1 review" in desk.said
 
 
 def test_a_mark_by_hand_does_not_pass_to_another_submission(desk):
