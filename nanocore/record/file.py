@@ -162,7 +162,9 @@ def _sole_writer(path: Path) -> BaseFileLock:
 
 
 def is_record(path: Path) -> bool:
-    return first_line(path).get("_type") == "record"
+    with path.open("rb") as file:  # One that was saved as UTF-16 is told so by `load`.
+        is_wide = b'{"_type": "record"' in file.read(80).replace(b"\0", b"")[:22]
+    return is_wide or first_line(path).get("_type") == "record"
 
 
 def first_line(path: Path) -> Json:

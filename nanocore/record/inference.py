@@ -13,7 +13,7 @@ from nanocore.messages import (
     ToolMessage,
     UserMessage,
 )
-from nanocore.providers.base import LLMResponse
+from nanocore.providers.base import LLMRequest, LLMResponse
 from nanocore.providers.wire import pick
 from nanocore.record import Moment, Record
 
@@ -27,7 +27,7 @@ def complete(record: Record) -> Record:
     return record
 
 
-def definitions(requests: Iterable[kinds.Request]) -> dict[str, Json]:
+def definitions(requests: Iterable[kinds.Request | LLMRequest]) -> dict[str, Json]:
     """The tools that were offered, by name. Older records have `custom` tools as they came."""
     tools = (tool for request in requests for tool in request.tools)
     offered = (pick(tool, "function", dict) or pick(tool, "custom", dict) for tool in tools)

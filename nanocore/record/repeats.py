@@ -32,7 +32,7 @@ class Shortener:
             return {name: self.shorten(inner) for name, inner in value.items()}
         if not isinstance(value, list | tuple) or not value:
             return value
-        items = array("L", [self._by_id.get(id(item)) or self._code(item) for item in value])
+        items = array("I", [self._by_id.get(id(item)) or self._code(item) for item in value])
         self._number, self.items = self._number + 1, self.items + len(items)
         stored: list[Any] = [self._number]
         at = 0

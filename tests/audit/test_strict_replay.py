@@ -10,6 +10,7 @@ from nanocore import Reply, ToolCall
 from nanocore.audit.formats.exchange import respond
 from nanocore.audit.formats.paths import formats
 from nanocore.audit.served.replay import Replay
+from nanocore.providers import failures
 from nanocore.record import Recorder
 from nanocore.record.file import save
 from nanocore.tools.base import ToolError
@@ -54,7 +55,8 @@ def replaying(record, *ignore, path=CHAT):
 @pytest.mark.parametrize("path", PATHS)
 async def test_each_request_gets_its_own_outcomes_once_in_any_order(path):
     a, b = asking("a?", path), asking("b?", path, stream=True)
-    record = await recorded([Reply(error="Busy.", status=429), "A.", "B."], a, a, b, path=path)
+    busy = Reply(error=str(failures.refusal("Busy.", 429)), status=429)  # As --upstream has it.
+    record = await recorded([busy, "A.", "B."], a, a, b, path=path)
     post = replaying(record, path=path)
     assert [await post(b), await post(a), await post(a)] == ["B.", "429 Busy.", "A."]
     assert "replayed already" in await post(a)
@@ -69,7 +71,7 @@ async def test_each_request_gets_its_own_outcomes_once_in_any_order(path):
             "messages[0]: 'user: Refund 12.', not 'user: Refund 11.'",
         ),
         (body(CHAT, HI | {"content": "Refund 11."}, HI, tools=[tool(CHAT)]), "Hi.', not nothing"),
-        (asking("Refund 11.", tools=[tool(CHAT, "pay")]), "tools[0]"),
+        (asking("Refund 11.", tools=[tool(CHAT, "pay")]), "at a tool: 'tool pay:"),
         (asking("Refund 11.", tools=[tool(CHAT)], model="n"), 'model: "n"'),
         (asking("Refund 11.", tools=[tool(CHAT)], temperature=1), "temperature: 1"),
     ],

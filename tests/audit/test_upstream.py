@@ -5,12 +5,23 @@ import json
 import httpx
 import pytest
 
+from nanocore import Reply
 from nanocore.audit.formats.fields import MAX_BYTES
 from nanocore.audit.served.server import keeping_keys_secret
 from nanocore.audit.served.upstream import UpstreamApp
 from nanocore.record import Recorder, Response
 from nanocore.record.file import record_to
-from tests.audit.formats.wire import CHAT, HI, MESSAGES, PATHS, RESPONSES, body, call, result
+from tests.audit.formats.wire import (
+    CHAT,
+    HI,
+    MESSAGES,
+    PATHS,
+    RESPONSES,
+    Provider,
+    body,
+    call,
+    result,
+)
 
 DEEP = '{"a":' * 600 + "1" + "}" * 600
 DEEP_CALL = {"id": "c", "function": {"name": "f", "arguments": DEEP}}
@@ -94,3 +105,11 @@ async def test_a_key_in_the_query_is_blanked_when_an_error_quotes_it(tmp_path):
     recorder = record_to(file := tmp_path / "run.jsonl")
     await relay(f"{CHAT}?key=abc%2F0123456789", quoted, 401, body(CHAT), recorder)
     assert "Bad key [redacted] in /v1?key=[redacted]" in file.read_text("utf-8")
+
+
+@pytest.mark.parametrize("path", PATHS)
+async def test_a_cut_stream_is_recorded_with_the_text_that_came(path):
+    asked = body(path, stream=True)
+    cut = await Provider([Reply(deltas=["It ", "sn"], error="cut")]).post(path, asked)
+    failure = await relay(path, cut.body.decode(), asked=asked)
+    assert (failure.status, failure.shown) == (None, "It sn")

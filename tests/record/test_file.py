@@ -134,6 +134,11 @@ def test_a_file_that_cannot_be_read_is_refused_by_cause(path, content, complaint
         load(path)
 
 
+def test_a_record_that_was_saved_as_utf_16_is_still_known_as_one(path):
+    path.write_bytes(file.dumps(Record()).decode().encode("utf-16"))
+    assert file.is_record(path)
+
+
 def test_a_file_past_the_limit_is_refused_unread(path):
     with path.open("wb") as sparse:
         sparse.truncate(file.MAX_BYTES + 1)

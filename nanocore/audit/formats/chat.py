@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, cast
 from uuid import uuid4
+from weakref import WeakValueDictionary
 
 from nanocore.audit.formats.fields import definition, each, malformed, need, text_in
 from nanocore.audit.formats.sending import COMMENT, Event, halves, in_order
@@ -20,6 +21,8 @@ NAME = "chat"
 KEEP_ALIVE = COMMENT
 DELTA_FIELDS = {"text": "content", "reasoning": "reasoning_content"}
 ROLES = {"developer": "system", "function": "user"}  # The second is a result, in the old style.
+
+_decoded = WeakValueDictionary[str, Message]()
 
 
 def decode(body: Json) -> LLMRequest:
@@ -96,6 +99,13 @@ def read(body: Json, events: list[Json]) -> LLMResponse | None:
 
 
 def _message(data: Json, at: str) -> Message:
+    """Each request repeats the conversation, so requests share what has been decoded."""
+    if (message := _decoded.get(key := repr(data))) is None:
+        message = _decoded[key] = _decode_message(data, at)
+    return message
+
+
+def _decode_message(data: Json, at: str) -> Message:
     role, text = need(data, "role", str, at), text_in(data, "content", at)
     if role == "tool":
         need(data, "tool_call_id", str, at)

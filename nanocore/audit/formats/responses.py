@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
+from typing import cast
 from uuid import uuid4
 
 from nanocore.audit.formats import chat
@@ -132,13 +133,13 @@ class Responses:
         return [*map(json.loads, self._histories.get(previous or _conversation(body), ())), *items]
 
     def _remember(self, body: Json, response: Json) -> None:
-        output = pick(response, "output", list)
+        output = cast(list[Json], pick(response, "output", list))
         if body.get("store") is not False:
             history = [sys.intern(json.dumps(item)) for item in (*self._input(body), *output)]
             for id in filter(None, [pick(response, "id", str), _conversation(body)]):
                 self._histories.pop(id, None)  # So that a conversation in use is not the oldest.
                 self._histories[id] = history
-            self._items |= {pick(item, "id", str): item for item in response.get("output") or ()}
+            self._items |= {pick(item, "id", str): item for item in output}
         for kept in self._histories, self._items:
             while len(kept) > MAX_KEPT:
                 del kept[next(iter(kept))]

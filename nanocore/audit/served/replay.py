@@ -5,7 +5,6 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import zip_longest
 from typing import Any
 
 from nanocore.audit.staging.model import Exchange, WatchedModel, WireReply
@@ -30,6 +29,7 @@ IDS_AND_TIMES = (
 NO_OPTIONS = {"model", "messages", "input", "system", "instructions", "tools", "metadata", "user"}
 NO_OPTIONS |= {"previous_response_id", "conversation", "prompt_cache_key", "safety_identifier"}
 ANYTHING = "…"
+QUOTED = re.compile(r"the server answered .*?\((.*)\)\. ")  # Ours, around the provider's words.
 
 Lines = tuple[tuple[str, ...], ...]  # A request's messages, its tools and its options.
 
@@ -80,7 +80,8 @@ class Replay(WatchedModel):
         return tools
 
     def _lines(self, request: Request | LLMRequest, body: Json) -> Lines:
-        tools = (f"tool {_text(tool.get('function', tool))}" for tool in request.tools)
+        offered = sorted(definitions([request]).items())
+        tools = (f"tool {name}: {_text(definition)}" for name, definition in offered)
         options = {name: body[name] for name in body.keys() - NO_OPTIONS if self._has_options}
         options["model"] = request.model
         settings = (f"{name}: {_text(options[name])}" for name in sorted(options))
@@ -101,12 +102,10 @@ class Replay(WatchedModel):
             return f"The record ends after {len(self._requests)} request(s), and this is another."
         # The nearest is the earliest of those whose messages go the same way for longest.
         number, theirs = max(sorted(left), key=lambda one: _shared(one[1][0], lines[0]))
-        place, was, now = next(
-            (f"{name}[{index}]" if name != "options" else "an option", was, now)
-            for name, *parts in zip(("messages", "tools", "options"), theirs, lines, strict=True)
-            for index, (was, now) in enumerate(zip_longest(*parts, fillvalue=""))
-            if was != now
-        )
+        pairs = enumerate(zip(theirs, lines, strict=True))
+        part, index = next((n, _shared(*two)) for n, two in pairs if two[0] != two[1])
+        was, now = ("".join(one[part][index : index + 1]) for one in (theirs, lines))
+        place = (f"messages[{index}]", "a tool", "an option")[part]
         start = max(_shared(was, now) - 60, 0)
         was, now = (repr(text[start : start + 140]) if text else "nothing" for text in (was, now))
         return f"This differs from request {number} of the record, at {place}: {now}, not {was}."
@@ -136,6 +135,7 @@ def _as_reply(outcome: Response | Failure | None) -> Reply:
         case Response(reply=r):
             return Reply(r.content, r.tool_calls, (), r.reasoning_content, r.usage, r.finish_reason)
         case Failure(_, str(error), status, code, wait, shown):
+            error = quoted[1] if (quoted := QUOTED.match(error)) else error
             return Reply(shown, error=error, status=status, code=code, retry_after=wait)
     return WireReply(stalls=True)  # The agent stopped waiting, or was killed.
 

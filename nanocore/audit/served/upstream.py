@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from urllib.parse import quote, urlsplit
 from uuid import uuid4
 
@@ -14,6 +15,7 @@ from nanocore.audit.formats.fields import MAX_BYTES, MAX_DEPTH, TOO_LARGE, is_to
 from nanocore.audit.formats.paths import format_at, formats, split_path
 from nanocore.audit.served.server import Dropped, read_body, refuse, send_answer, while_connected
 from nanocore.errors import NanocoreError
+from nanocore.messages import Json
 from nanocore.providers import failures, wire
 from nanocore.providers.base import LLMResponse, ProviderError
 from nanocore.providers.sse import EventSplitter
@@ -93,6 +95,7 @@ class _Watch:
     def __init__(self, format: Format, raw: bytes, deployment: str, recorder: Recorder) -> None:
         self._format, self._recorder, self._number = format, recorder, recorder.count("request")
         self._body, asked, self._fault = read_request(format, raw, {}, deployment)
+        self._shown = ""
         stream = bool(self._body.get("stream"))
         recorder.add(
             Request(self._number, asked.model, asked.messages, asked.tools, stream, self._body)
@@ -108,6 +111,8 @@ class _Watch:
         except ProviderError as e:
             invalid = bool(answer and answer.status_code == 400 and self._fault)
             outcome = Failure(self._number, str(e), e.status, e.code, e.retry_after, "", invalid)
+        if isinstance(outcome, Failure):
+            outcome = replace(outcome, shown=self._shown)
         self._recorder.add(outcome)
 
     def _reply(self, answer: httpx.Response, seen: bytes, is_whole: bool) -> LLMResponse | None:
@@ -120,6 +125,7 @@ class _Watch:
         events = [event for event in map(wire.decode, streamed or [text]) if event]
         if any(map(is_too_deep, events)):
             raise _unread(f"it is nested more than {MAX_DEPTH} deep")
+        self._shown = "".join(map(_text_in, events))
         for event in events:
             holder = wire.pick(event, "response", dict) or event
             if holder.get("error") or event.get("type") == "error":
@@ -139,6 +145,16 @@ class _Watch:
         if is_whole and not reply and not is_stream:
             raise ProviderError(f"the answer is no reply ({failures.quote(text)})", 200)
         return reply
+
+
+def _text_in(event: Json) -> str:
+    """What an event of any format adds to a streamed reply's text."""
+    match event:
+        case {"choices": [{"delta": {"content": str(text)}}]} | {"delta": {"text": str(text)}}:
+            return text
+        case {"type": "response.output_text.delta", "delta": str(text)}:
+            return text
+    return ""
 
 
 def _unread(reason: str) -> ProviderError:
