@@ -11,6 +11,13 @@ import pytest
 from playwright.async_api import async_playwright
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+# Chromium draws its address bar as web pages, unseen, which takes a second for each test. This
+# option replaces playwright's own, so it also names the features that would use the network.
+UNUSED = """WebUIOmniboxPopup WebUIOmniboxAimPopup InitialWebUI WebUIReloadButton
+    PreloadTopChromeWebUI SpareRendererForSitePerProcess AimEnabled DialMediaRouteProvider
+    HttpsUpgrades LensOverlay MediaRouter NetworkTimeServiceQuerying OptimizationHints PaintHolding
+    Translate"""
+LEAN = [f"--disable-features={','.join(UNUSED.split())}"]
 
 
 def find_browser():
@@ -28,7 +35,7 @@ async def page():
     """A tab in a new browser. An uncaught error in the page's scripts fails the test."""
     path, errors = find_browser(), []
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=path)
+        browser = await playwright.chromium.launch(executable_path=path, args=LEAN)
         context = await browser.new_context()
         context.on("weberror", lambda found: errors.append(found.error))
         yield await context.new_page()
