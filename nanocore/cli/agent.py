@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nanocore.cli.console import tell
 from nanocore.cli.setup import (
     DEFAULT_WORKSPACE,
     ConfigOption,
@@ -15,7 +16,6 @@ from nanocore.cli.setup import (
     open_agent,
 )
 from nanocore.errors import NanocoreError
-from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
     from nanocore.agent.loop import AgentLoop
@@ -72,15 +72,15 @@ async def take_turn(agent: "AgentLoop", message: str, session: str) -> None:
 def chat(send: Callable[[str], None]) -> None:
     """Send each line that is typed. Ctrl-C stops a running turn, and at the prompt it leaves."""
     if sys.stdin.isatty():
-        print("/help lists the commands. Ctrl-C stops a turn; exit leaves.", file=sys.stderr)
+        tell("/help lists the commands. Ctrl-C stops a turn; exit leaves.")
     while (line := _read_line()) not in (None, "exit", "quit"):
         try:
             if line:
                 send(line)
         except KeyboardInterrupt:  # asyncio has cancelled the turn and waited for it to end.
-            print("Stopped.", file=sys.stderr)
+            tell("Stopped.")
         except NanocoreError as error:
-            print(f"nanocore: {printable(str(error))}", file=sys.stderr)
+            tell(f"nanocore: {error}")
 
 
 def _read_line() -> str | None:

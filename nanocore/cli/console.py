@@ -1,6 +1,13 @@
-"""Draws a view on standard output. Rich is slow to load, so only a command that draws pays."""
+"""What a command prints. Rich is slow to load, so only a command that draws pays for it."""
 
 import sys
+
+from nanocore.security.terminal import printable
+
+
+def tell(line: str) -> None:
+    """A line for the person, which stays out of what a pipe or a file gets."""
+    print(printable(line), file=sys.stderr)
 
 
 def show(*views: object, soft_wrap: bool = False) -> None:

@@ -185,8 +185,6 @@ def init(
     """Write a learner's copy of the workbook, with no solutions unless you name them."""
     from nanocore.workbook.course.authoring.handout import original, write_copy
 
-    if only == "":
-        raise NanocoreError("--only is empty. Leave it out to hand out everything.")
     wheel = bool(only) if wheel is None else wheel
     packed = write_copy(folder, original(), only, wheel=wheel, solutions=solutions)
     _say(f"Wrote a workbook in {folder}. Go there and run `nanocore check`.")

@@ -1,16 +1,14 @@
 """`nanocore trace`: look at what a run did."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nanocore.atomic import write_whole
-from nanocore.cli.console import show
+from nanocore.cli.console import show, tell
 from nanocore.errors import NanocoreError
-from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
     from nanocore.record import Record
@@ -55,11 +53,11 @@ def trace(
         raise lab.ScenarioError(f"{source}: {mistake}") from None
     if record:
         save(seen.record, record)
-        _tell(f"Wrote {record}")
+        tell(f"Wrote {record}")
     if html:
         title = seen.record.name or source.stem
         write_whole(html, lab.draw.page(seen, title, seen.record.description))
-        _tell(f"Wrote {html}")
+        tell(f"Wrote {html}")
     if as_json and isinstance(seen, lab.Evidence):
         print(json.dumps(to_recording(seen), indent=2))
     elif not html and not scenario:
@@ -81,13 +79,13 @@ def _read_or_run(source: Path) -> "Record | Evidence":
         case {"event": _, "fields": _}:
             raise lab.ScenarioError("this is a log. Use `nanocore log` for it.")
         case first if "steps" not in first and (first.get("_type") or path.suffix == ".jsonl"):
-            return load(path, lambda damage: _tell(f"nanocore: warning: {source}: {damage}"))
+            return load(path, lambda damage: tell(f"nanocore: warning: {source}: {damage}"))
     scenario = load_scenario(path)
     evidence = lab.run(scenario)
     if not callable(scenario.model) and len(evidence.record.of(Request)) > len(scenario.model):
         raise lab.ScenarioError(f"model: there is no reply to request {len(scenario.model) + 1}")
     for loose_end in evidence.loose_ends:
-        _tell(f"nanocore: warning: {source}: {loose_end}")
+        tell(f"nanocore: warning: {source}: {loose_end}")
     return evidence
 
 
@@ -102,8 +100,4 @@ def _write_replay(record: "Record", target: Path) -> None:
     text = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
     write_whole(target, text.encode("utf-8", "backslashreplace"))
     verdict = f"differs: {difference}" if difference else "makes the same requests as the record"
-    _tell(f"Wrote {target}. Its replay {verdict}.")
-
-
-def _tell(line: str) -> None:
-    print(printable(line), file=sys.stderr)
+    tell(f"Wrote {target}. Its replay {verdict}.")

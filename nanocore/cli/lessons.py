@@ -47,13 +47,10 @@ def site(
     """Build the workbook, with no solutions, as a static site that runs in a browser."""
     import shlex
 
-    from nanocore.errors import NanocoreError
     from nanocore.workbook.course.authoring.handout import original
     from nanocore.workbook.course.workbook import Workbook
     from nanocore.workbook.site.build import build
 
-    if only == "":
-        raise NanocoreError("--only is empty. Leave it out to hand out everything.")
     build(folder, Workbook.find(original()), only)
     print(f"Wrote a site in {folder}. Put all of it on a web server with HTTPS. To try it, run")
     print(f"  python -m http.server --bind 127.0.0.1 --directory {shlex.quote(str(folder))}")

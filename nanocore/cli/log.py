@@ -1,5 +1,6 @@
 """`nanocore log`: filter, sum, retell or serve a structured log."""
 
+import json
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -10,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from nanocore.cli.console import tell
 from nanocore.errors import NanocoreError
-from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
     from nanocore.log import Entry
@@ -64,14 +65,15 @@ def log(
     entries = keep(entry for file in logs for entry in file)
     if not _print(_answer(entries, fields, by, transcript, as_json)):
         wanted = f" with a number in {' or '.join(fields)}" if fields else ""
-        _note(f"Found no {'message' if transcript else 'entry'}{wanted}.")
+        tell(f"nanocore: Found no {'message' if transcript else 'entry'}{wanted}.")
     for file in logs:
         if file.damaged:
-            _note(f"Skipped {file.damaged} damaged line(s) of {file.path} ({file.first_damage}).")
+            skipped = f"{file.damaged} damaged line(s) of {file.path} ({file.first_damage})"
+            tell(f"nanocore: Skipped {skipped}.")
 
 
 def _answer(
-    entries: Iterable["Entry"], fields: list[str] | None, by: str | None, retell: bool, json: bool
+    entries: Iterable["Entry"], fields: list[str] | None, by: str | None, retell: bool, raw: bool
 ) -> Iterable[str]:
     from nanocore.workbook.logs import text, totals, transcript
 
@@ -79,14 +81,15 @@ def _answer(
         left_out: Counter[str] = Counter()
         sums = totals(entries, *fields, by=by, left_out=left_out)
         for name, count in left_out.items():
-            _note(f"Left out {count} value(s) of {name} that are not numbers.")
+            tell(f"nanocore: Left out {count} value(s) of {name} that are not numbers.")
         records, lines = text.totals_records(sums), text.totals_table(sums, fields, by)
     elif retell:
         said = transcript(entries)
         records, lines = map(text.said_record, said), text.transcript_lines(said)
     else:
         records, lines = map(text.entry_record, entries), map(text.entry_line, entries)
-    return map(text.json_line, records) if json else lines
+    # JSON all in ASCII is harmless in a terminal, and whole through any pipe.
+    return map(json.dumps, records) if raw else lines
 
 
 def _print(lines: Iterable[str]) -> bool:
@@ -110,12 +113,8 @@ def _serve(viewer: "Viewer", open_browser: bool) -> None:
 
     with viewer, suppress(KeyboardInterrupt):
         print(viewer.url, flush=True)
-        _note("Anyone on this computer who has that address can read the log. Ctrl+C stops.")
+        tell("nanocore: Anyone on this computer with that address can read the log. Ctrl+C stops.")
         if open_browser:
             webbrowser.open(viewer.url)
         while True:
             time.sleep(3600)  # Of the ways to wait, this is one that Ctrl+C ends on Windows too.
-
-
-def _note(text: str) -> None:
-    print(f"nanocore: {printable(text)}", file=sys.stderr)

@@ -28,21 +28,10 @@ _GROUPS = {
     "Test your own agent": "audit serve trace session log agent gateway",
     "Teach": "init site grade gradescope syllabus verify rerun",
 }
+_MODULES = (agent, audit, course, evidence, gateway, grade, incident, lessons, log, serve, session)
 _commands = {
     command.name or command.callback.__name__: command
-    for module in (
-        agent,
-        audit,
-        course,
-        evidence,
-        gateway,
-        grade,
-        incident,
-        lessons,
-        log,
-        serve,
-        session,
-    )
+    for module in _MODULES
     for command in module.app.registered_commands
     if command.callback
 }

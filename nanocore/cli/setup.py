@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nanocore.cli.console import tell
 from nanocore.errors import NanocoreError, require_extra
-from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
     from asyncio import Runner
@@ -62,10 +62,9 @@ def open_agent(
 
         loggers.append(narrate_to(sys.stderr))
     if config.is_fake and config_file:
-        notice = f"nanocore: {config_file} {NO_PROVIDER}, so a fake is answering."
-        print(printable(notice), file=sys.stderr)
+        tell(f"nanocore: {config_file} {NO_PROVIDER}, so a fake is answering.")
     elif config.is_fake:
-        print(FAKE_NOTICE, file=sys.stderr)
+        tell(FAKE_NOTICE)
     with (
         closing(TeeLogger(*loggers)) as logger,
         with_logger(logger),
@@ -104,7 +103,7 @@ async def _add_mcp_tools(
     try:
         require_extra("mcp", "tools.mcpServers", "mcp")
     except NanocoreError as missing:
-        print(f"nanocore: {missing}", file=sys.stderr)
+        tell(f"nanocore: {missing}")
         return
     # Loading the SDK makes a great many lasting objects. Searching them for garbage, now and
     # again at exit, would slow every short run.
@@ -118,5 +117,4 @@ async def _add_mcp_tools(
     for tool in tools_of(connections):
         agent.tools.register(tool)
     for failed in (connection for connection in connections if connection.problem):
-        notice = f"nanocore: going on without the MCP server {failed.name}: {failed.problem}"
-        print(printable(notice), file=sys.stderr)
+        tell(f"nanocore: going on without the MCP server {failed.name}: {failed.problem}")

@@ -65,11 +65,6 @@ def transcript_lines(transcript: Iterable[Said]) -> Iterator[str]:
             yield f"{said.message.role + ':':<11}{text}"
 
 
-def json_line(record: Json) -> str:
-    """All in ASCII, so that it is harmless in a terminal and whole through any pipe."""
-    return json.dumps(record)
-
-
 def _words(message: Message) -> str:
     match message:
         case AssistantMessage(content, calls) if calls:

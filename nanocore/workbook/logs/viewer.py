@@ -13,7 +13,6 @@ import threading
 from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from importlib.resources import files
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
@@ -28,13 +27,8 @@ from nanocore.workbook.logs.text import entry_record
 
 PAGE_ENTRIES = 2_000
 TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
-STATIC = {
-    "": ("viewer.html", "text/html"),
-    "viewer.css": ("viewer.css", "text/css"),
-    "viewer.js": ("viewer.js", "text/javascript"),
-    "branches.js": ("branches.js", "text/javascript"),
-    "draw.js": ("draw.js", "text/javascript"),
-}
+STATIC = ("viewer.html", "viewer.css", "viewer.js", "branches.js", "draw.js")
+KINDS = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; img-src data:",
@@ -136,10 +130,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.NOT_FOUND, "Open the whole address that the viewer printed.")
         elif name == "entries":
             self._send_entries(dict(parse_qsl(query)))
-        elif name in STATIC:
-            file, kind = STATIC[name]
-            text = (files("nanocore.workbook.logs") / "static" / file).read_text(encoding="utf-8")
-            self._send(HTTPStatus.OK, text, kind)
+        elif (name := name or "viewer.html") in STATIC:
+            file = Path(__file__).with_name("static") / name
+            self._send(HTTPStatus.OK, file.read_text(encoding="utf-8"), KINDS[file.suffix])
         else:
             self._send(HTTPStatus.NOT_FOUND, "There is no such page.")
 

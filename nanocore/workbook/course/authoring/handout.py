@@ -124,7 +124,7 @@ class Handout:
 
 def _chosen(book: Workbook, only: str | None) -> tuple[set[Exercise], set[str]]:
     """The exercises in a list, with the stages that they go on from, and the written questions."""
-    if not only:
+    if only is None:
         return set(book.exercises), set()
     names = set(only.replace(",", " ").split())
     written = names & {path.stem for path in book.root.glob("written/*")}

@@ -1,4 +1,7 @@
-"""Finds the tests in a learner's file, and calls one with its fixtures, as pytest would."""
+"""Finds the tests in a learner's file, and calls one with its fixtures, as pytest would.
+
+A second pytest session could do it, but makes such a check about half again as slow.
+"""
 
 import inspect
 import itertools
