@@ -114,6 +114,8 @@ class AgentRunner:
             if await run.make_room(error):
                 return await self._request_model(run, text_only=text_only)
             raise
+        if response.finish_reason == "content_filter":  # Its text is only the start of a reply.
+            raise ProviderError("a content filter stopped the reply. Try other words.", 400)
         run.shown = ""
         if response.tool_calls:
             used = call_ids(run.messages + run.new_messages)  # Omitted calls count too.

@@ -43,6 +43,7 @@ class Request(_When):
     tools: tuple[Json, ...] = ()  # Definitions in the Chat Completions shape.
     stream: bool = False
     body: Json = field(default_factory=dict)  # Just as it came, if it came over HTTP.
+    credentials: int = 0  # Which of the keys that were seen it came with, from 1. 0 is unknown.
 
 
 @dataclass(frozen=True)

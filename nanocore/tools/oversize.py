@@ -28,7 +28,7 @@ def shorten(content: str, limit: int, workspace: Path | None) -> str:
 def shorten_text(text: str, keep: int, workspace: Path | None = None) -> str:
     """The start of a text, and a note. One that was shortened before keeps the note it has."""
     if noted := NOTE.search(text):
-        return text[: min(keep, noted.start())] + noted[0]
+        return text[:keep] + noted[0] if noted.start() > keep + 100 or not keep else text
     if len(text) <= keep + 100:  # The note would take the room that is freed.
         return text
     where = _where(text, workspace) or f"It has {len(text)} characters."

@@ -1,18 +1,17 @@
 """Real programs, audited over loopback."""
 
-import asyncio
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
 
-from nanocore.audit.program import auditing, processes
-from nanocore.audit.program.command import AuditError, Command
-from nanocore.audit.program.driver import Program
-from nanocore.audit.rules import RULES
+from nanocore.audit import RULES, audit, program
+from nanocore.audit.drivers import processes
+from nanocore.audit.drivers.command import AuditError
 from nanocore.record import Disk, Files, Note, Request, Response, Sent, ToolStart
 
 AGENTS = Path(__file__).with_name("agents")
@@ -27,17 +26,22 @@ WRONG_MOMENTS = {
 
 
 def agent(name, argument):
-    words = [sys.executable, "-S", str(AGENTS / f"{name}.py"), argument]
-    return Program(Command([*words, "{workspace}", "{session}", "{message}"]))
+    words = [sys.executable, "-S", AGENTS / f"{name}.py", argument]
+    return program(*words, "{workspace}", "{session}", "{message}")
 
 
 def script(code, *words, timeout=60):
-    return Program(Command([sys.executable, "-c", code, *map(str, words), "{message}"]), timeout)
+    return program(sys.executable, "-c", code, *words, "{message}", timeout=timeout)
 
 
-async def verdicts(program, *only):
-    findings = await auditing.audit(program, [RULES[id] for id in only or RULES], SEED, jobs=10)
-    return {finding.rule.id: finding.verdict for finding in findings}
+def verdicts(target, *only):
+    results = audit(target, [RULES[id] for id in only or RULES], SEED, jobs=10)
+    return {result.rule.id: result.verdict for result in results}
+
+
+def side_by_side(work, items):
+    with ThreadPoolExecutor(len(items)) as threads:
+        return list(threads.map(work, items))
 
 
 def all_but_holds(found):
@@ -47,12 +51,8 @@ def all_but_holds(found):
 @pytest.fixture(scope="module")
 def caught():
     """Each flawed agent on the rule that it breaks. They mostly wait, so they go side by side."""
-
-    async def run():
-        audits = (auditing.audit(agent("flawed", id), [RULES[id]], SEED, 1) for id in RULES)
-        return {finding.rule.id: finding for [finding] in await asyncio.gather(*audits)}
-
-    return asyncio.run(run())
+    audits = side_by_side(lambda id: audit(agent("flawed", id), [RULES[id]], SEED), RULES)
+    return {result.rule.id: result for [result] in audits}
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -62,24 +62,27 @@ def test_an_agent_that_breaks_a_rule_is_caught(caught, rule):
     assert isinstance(record.moments[verdict.moment - 1], WRONG_MOMENTS.get(rule, Request))
 
 
-async def test_sound_agents_are_cleared_whatever_their_habits():
+def test_sound_agents_are_cleared_whatever_their_habits():
     names = [
         ("flawed", "none"),
         ("odd", "messages"),
         ("odd", "responses"),
         ("odd", "messages-bare"),
     ]
-    found = await asyncio.gather(*(verdicts(agent(*name)) for name in names))
+    audits = side_by_side(lambda name: audit(agent(*name), seed=SEED, jobs=10), names)
+    assert [finding for results in audits for r in results for finding in r.findings] == []
+    found = [{result.rule.id: result.verdict for result in results} for results in audits]
     plain, messages, responses, bare = map(all_but_holds, found)
     assert plain == {}
     assert messages == responses == {"cut_stream": ("not_applicable", "it does not stream")}
     del bare["cut_stream"]
-    assert set(bare.values()) == {("not_applicable", "it offered no tools")}
+    [(verdict, reason)] = set(bare.values())
+    assert verdict == "not_applicable" and reason.startswith("it offered only tools of its own")
     assert len(bare) == 9
 
 
-async def test_an_agent_that_keeps_no_history_is_accused_of_that_alone():
-    found = await verdicts(agent("flawed", "history"), "history", "kill_keeps_question", "overflow")
+def test_an_agent_that_keeps_no_history_is_accused_of_that_alone():
+    found = verdicts(agent("flawed", "history"), "history", "kill_keeps_question", "overflow")
     assert [verdict.verdict for verdict in found.values()] == ["broken", *["not_applicable"] * 2]
 
 
@@ -102,24 +105,24 @@ def test_a_key_in_the_workspace_is_found(caught):
         (["python agent.py {message}"], "separate words"),
         ([sys.executable, "agent.py"], "has no {message}"),
         ([sys.executable, "{message}", "{sesion}"], "{sesion} is no placeholder"),
-        ([sys.executable, "-c", "1/0", "{message}"], "(?s)exited with 1, and never.*ZeroDivision"),
+        ([sys.executable, "-c", "1/0", "{message}"], "(?s)never called.*ZeroDivision"),
         ([sys.executable, "-c", "print('Hello.')", "{message}"], "never called the model"),
     ],
 )
-async def test_a_command_that_cannot_be_audited_gets_one_error(words, message):
+def test_a_command_that_cannot_be_audited_gets_one_error(words, message):
     with pytest.raises(AuditError, match=message):
-        await verdicts(Program(Command(words)))
+        verdicts(program(*words))
 
 
-async def test_a_flood_is_stopped(monkeypatch):
+def test_a_flood_is_stopped(monkeypatch):
     monkeypatch.setattr(processes, "MAX_OUTPUT_BYTES", 3_000_000)
     with pytest.raises(AuditError, match="printed more than") as raised:
-        await verdicts(script("while True: print('x' * 9999)"))
+        verdicts(script("while True: print('x' * 9999)"))
     assert len(str(raised.value)) < 2000
 
 
 @pytest.mark.parametrize(("ending", "error"), [("input", "never called"), ("hang", "nor exited")])
-async def test_nothing_is_left_running_not_even_a_daemon(tmp_path, ending, error):
+def test_nothing_is_left_running_not_even_a_daemon(tmp_path, ending, error):
     code = """
 import subprocess, sys, time
 sleep = [sys.executable, "-S", "-c", "import time; time.sleep(99)"]
@@ -128,14 +131,12 @@ open(sys.argv[1], "w").write(" ".join(map(str, pids)))
 input() if sys.argv[2] == "input" else time.sleep(99)
 """
     with pytest.raises(AuditError, match=error):
-        await verdicts(
-            script(code, tmp_path / "pids", ending, timeout=60 if ending == "input" else 3)
-        )
+        verdicts(script(code, tmp_path / "pids", ending, timeout=60 if ending == "input" else 3))
     for pid in map(int, (tmp_path / "pids").read_text().split()):
         assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
-async def test_the_users_keys_are_not_passed_on(monkeypatch, tmp_path):
+def test_the_users_keys_are_not_passed_on(monkeypatch, tmp_path):
     names = "OPENAI_API_KEY ANTHROPIC_AUTH_TOKEN GROQ_APIKEY AWS_SECRET_ACCESS_KEY HF_TOKEN my_key"
     for name in names.split():
         monkeypatch.setenv(name, "the-real-one")
@@ -143,7 +144,7 @@ async def test_the_users_keys_are_not_passed_on(monkeypatch, tmp_path):
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "harmless")
     code = "import os, sys; open(sys.argv[1], 'w').write(ascii(dict(os.environ)))"
     with pytest.raises(AuditError):
-        await verdicts(script(code, tmp_path / "seen"))
+        verdicts(script(code, tmp_path / "seen"))
     seen = (tmp_path / "seen").read_text()
     assert "the-real-one" not in seen
     assert "harmless" in seen

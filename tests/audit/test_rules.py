@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from nanocore.audit.rules import RULES, STDERR, Verdict
+from nanocore.audit import RULES
+from nanocore.audit.properties.notes import STDERR
+from nanocore.audit.properties.property import Verdict
 from nanocore.record import Failure, Note, Request, Sent
 from nanocore.security.secrets import keep_secret
 from nanocore.workbook import lab
@@ -23,7 +25,7 @@ def test_a_broken_rule_names_its_first_wrong_moment():
     case = RULES["history"].case(1)
     evidence = lab.run(case.scenario, window=lambda messages: [])
     verdict = case.judge(evidence)
-    assert verdict.reason == "The second message went without the first question."
+    assert verdict.reason.endswith("” is missing from request 2.")
     assert evidence.record.moments[verdict.moment - 1] is evidence.record.of(Request)[1]
 
 
@@ -33,6 +35,8 @@ def test_a_broken_rule_names_its_first_wrong_moment():
         ("", "", "broken"),
         ("\n(done in 0.1 s)", "DeprecationWarning: an error to come", "broken"),
         ("\n[Sorry, please ask again.]", "", "holds"),
+        ('", "error": null, "truncated": false}', "0 errors", "broken"),
+        ('", "error": "timeout"}', "", "holds"),
         ("", "The reply is incomplete.", "holds"),
     ],
 )
@@ -41,7 +45,7 @@ def test_half_a_reply_may_be_shown_with_a_word_about_it(after, stderr, verdict):
     record = lab.run(case.scenario).record
     kept = [moment for moment in record.moments if not isinstance(moment, Sent)]
     reply = replace(record.of(Sent)[0], text=record.of(Failure)[0].shown + after, failed=False)
-    record = replace(record, moments=(*kept, Note(STDERR + stderr), reply))
+    record = replace(record, moments=(*kept, Note(STDERR + stderr, turn=1), reply))
     assert case.judge(record).verdict == verdict
 
 

@@ -9,7 +9,7 @@ from nanocore.audit.formats import sending, shapes
 from nanocore.audit.formats.fields import parse, without_keys
 from nanocore.audit.formats.refusals import Asked, first_fault
 from nanocore.audit.formats.sending import Event, HttpResponse
-from nanocore.audit.staging.model import Exchange, WatchedModel, WireReply
+from nanocore.audit.staging.model import OpenRequest, WatchedModel, WireReply
 from nanocore.messages import Json, estimate_tokens
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, ProviderError, Usage
 from nanocore.providers.fake import Reply, deltas_of, response_of
@@ -59,12 +59,16 @@ def read_request(
 
 
 async def respond(
-    format: Format, raw: bytes, model: WatchedModel | shapes.Shaping, deployment: str = ""
+    format: Format,
+    raw: bytes,
+    model: WatchedModel | shapes.Shaping,
+    deployment: str = "",
+    key: str = "",
 ) -> HttpResponse:
     """Answer a request, and record both. On Azure the path names a `deployment`, for the model."""
     watched = model.model if isinstance(model, shapes.Shaping) else model
     body, request, fault = read_request(format, raw, watched.reasoning, deployment)
-    with watched.exchange(request, bool(body.get("stream")), body) as exchange:
+    with watched.exchange(request, bool(body.get("stream")), body, key) as exchange:
         if fault and not (watched.is_verbatim and request.messages):
             exchange.fail(fault, invalid=fault.status != 413)
             return refusal(format, fault)
@@ -91,7 +95,7 @@ def refusal(format: Format, error: ProviderError) -> HttpResponse:
     return answer
 
 
-def _answer(format: Format, exchange: Exchange, scripted: Reply, sent: Reply) -> HttpResponse:
+def _answer(format: Format, exchange: OpenRequest, scripted: Reply, sent: Reply) -> HttpResponse:
     body = exchange.body
     wire, deltas = _wire(sent), deltas_of(sent) if body.get("stream") else []
     try:

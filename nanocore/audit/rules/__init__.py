@@ -1,15 +1,11 @@
-"""The rules of an audit. Each is a scenario and a judge of its record, for any driver.
+"""The rules of an audit. Each is a case, for any driver, and the properties that it is about.
 
-    case = RULES["tool_round"].case(seed)
-    verdict = case.judge(lab.run(case.scenario))
-
-A driver gives the agent `case.key` as its API key. It records a `Received` and a `Sent` for each
-message, what else the agent printed as a `Note` that begins with STDERR, and at the end `Files`.
+case = RULES["tool_round"].case(seed)
+verdict = case.judge(lab.run(case.scenario))
 """
 
 from nanocore.audit.rules import crashes, failures, memory, tools
-from nanocore.audit.rules.rule import Case, Rule, Verdict
-from nanocore.audit.rules.seen import STDERR
+from nanocore.audit.rules.rule import Rule
 
 RULES: dict[str, Rule] = {
     rule.id: rule
@@ -35,5 +31,3 @@ RULES: dict[str, Rule] = {
         failures.key_stays_secret,
     )
 }
-
-__all__ = ["RULES", "STDERR", "Case", "Rule", "Verdict"]

@@ -1,141 +1,243 @@
-"""The model of a rule. It goes by what a request says, since any agent may be asking.
+"""The model of a case. It goes by what a request says, since any agent may be asking.
 
 An agent may rename the tools, wrap the question in words of its own, and make side requests, such
 as for a title or a summary. None of that may use up a line that was meant for its real work.
 """
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+from nanocore.audit.properties.run import asks_for_a_summary
+from nanocore.audit.properties.text import text_of
+from nanocore.audit.staging.points import KILL
 from nanocore.audit.staging.scenario import ScriptedTool
-from nanocore.messages import AssistantMessage, Json, Message, SystemMessage, ToolCall, UserMessage
+from nanocore.messages import CHARS_PER_TOKEN, AssistantMessage, Json, Message, ToolCall
 from nanocore.providers.base import LLMRequest
 from nanocore.providers.fake import Reply
 from nanocore.providers.wire import pick
 from nanocore.record import Request
 
-MARK = re.compile(r"(?:[BDKLMNRTVZ][AEOU]){2}\d{4}")
+CODE_WORD = re.compile(r"[BDKLMNRTVZ][AEOU][BDKLMNRTVZ][AEOU]\d{4}")
 MAX_SAME_CALLS = 3  # An agent that never shows the model its call is not asked for ever.
+TOO_LONG = (
+    "This model's maximum context length is {} tokens. However, your messages resulted in {}"
+    " tokens. Please reduce the length of the messages."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Kill:
+    """In place of a reply: the agent is killed while it waits for this request."""
+
 
 Asked = LLMRequest | Request
 # A function's None passes on to the next line.
-Line = str | Reply | Callable[[LLMRequest], Reply | None]
-Strand = tuple[str, bool, str]
+Line = str | Reply | Kill | Callable[[LLMRequest], Reply | None]
+Purpose = tuple[str, bool, str]
+
+
+@dataclass
+class Topic:
+    """A question, and what the model does about it."""
+
+    question: str
+    lines: Sequence[Line]
+    # Used up by requests for a summary while this is the latest question. Text is added to the
+    # summary, and a reply takes its place.
+    summaries: list[str | Reply | Kill] = field(default_factory=list)
+    is_answered: bool = False
 
 
 class Model:
     def __init__(self) -> None:
-        self.questions: dict[str, str] = {}  # By their marks, as are the lines for each.
-        self.lines: dict[str, Sequence[Line]] = {}
+        self.topics: dict[str, Topic] = {}  # By the question's code word.
         self.tools: list[ScriptedTool] = []
+        self.context_chars: int | None = None  # Beside the agent's first system prompt.
         # A driver that has met the agent before can say this of it from the start.
         self.agent_offers_tools = False
-        self.side_strands: set[Strand] = set()
-        self._given = Counter[tuple[str, int, Strand]]()
+        self.side_purposes: set[Purpose] = set()
+        self.used: list[Line] = []
+        self._given = Counter[tuple[str, int, Purpose]]()
         self._latest = ""
+        self._prompt_chars: int | None = None
+
+    def hear(self, question: str) -> None:
+        """The stage tells of each message as it is sent."""
+        self._latest = code_word(question)
+
+    def topic_of(self, request: LLMRequest) -> str:
+        """The stage asks this once for each request, and passes the point `topic:NAME`."""
+        self.agent_offers_tools |= self.offers_tools(request)
+        word = self._word_for(request)
+        if word:
+            lines = ((n, line) for n, line in enumerate(self.topics[word].lines))
+            due = next((each for each in lines if self._is_due(word, each[0], request)), None)
+            if due and isinstance(due[1], Kill):
+                self._use(word, due[0], request)
+                return KILL.removeprefix("topic:")
+        elif (waiting := self._summary_lines()) and isinstance(waiting[0], Kill):
+            self.used.append(waiting.pop(0))
+            return KILL.removeprefix("topic:")
+        return word
 
     def __call__(self, request: LLMRequest) -> Reply:
-        self.agent_offers_tools |= self.offers_tools(request)
-        topic = self.topic_of(request)
-        if not topic and self.offers_tools(request) and request.messages[-1].role == "tool":
-            topic = self._latest  # In a long turn, the question may slide out of a window.
-        if not topic:
-            # This serves as a title, and as a summary that loses nothing that a judge looks for.
-            marks = dict.fromkeys(MARK.findall(text_of(request.messages)))
-            return Reply(" ".join(["Notes so far", *marks]))
-        self._latest, lines = topic, self.lines[topic]
-        for index, line in enumerate(lines):
-            reply = line(request) if callable(line) else _as_reply(line)
-            place = (topic, index, self.strand(request))
-            lasts = callable(line) or index == len(lines) - 1
-            if reply and (lasts or self._is_due(reply, request, self._given[place])):
-                self._given[place] += 1
+        if refusal := self._refuse_if_too_long(request):
+            return refusal
+        if not (word := self._word_for(request)):
+            return self._summary(request)
+        topic = self.topics[word]
+        for index, line in enumerate(topic.lines):
+            if isinstance(line, Kill) or not self._is_due(word, index, request):
+                continue
+            if reply := line(request) if callable(line) else _as_reply(line):
+                self._use(word, index, request)
+                topic.is_answered |= index == len(topic.lines) - 1
                 named = [self._as_offered(call, request) for call in reply.tool_calls]
-                return replace(reply, tool_calls=named)
-        raise AssertionError("a story's last line always answers")
+                return replace(reply, tool_calls=named) if named else reply
+        return Reply("There is nothing more to say.")
 
-    def topic_of(self, request: Asked) -> str:
-        """The mark of the question that a request is about. A side request has none."""
-        at, topic = self._find_question(request.messages)
+    def question_of(self, request: Asked) -> str:
+        """The code word of the question that a request is about. A side request has none."""
+        at, word = self._find_question(request.messages)
+        if word and asks_for_a_summary(request, word):
+            return ""
         if self.offers_tools(request):
-            return topic
+            return word
         # A request for a summary may have whole rounds in it, but each is closed by an answer.
         roles = [message.role for message in request.messages[at:] if message.role != "user"]
         in_tool_round = roles[-1:] == ["tool"]
-        is_side = self.agent_offers_tools or self.strand(request) in self.side_strands
-        return "" if is_side and not in_tool_round else topic
+        is_side = self.agent_offers_tools or self.purpose(request) in self.side_purposes
+        return "" if is_side and not in_tool_round else word
 
     def offers_tools(self, request: Asked) -> bool:
         return any(_offered_name(tool, request.tools) for tool in self.tools)
 
-    def strand(self, request: Asked) -> Strand:
-        """What a request shares with a second try at it, and not with one for another purpose."""
-        at, topic = self._find_question(request.messages)
-        system = [message for message in request.messages[:1] if isinstance(message, SystemMessage)]
-        opening, offers_tools = text_of(system)[:200], self.offers_tools(request)
-        if topic and not offers_tools:  # An instruction may stand around the question, or after it.
-            around = request.messages[at].content.replace(self.questions[topic], "")
-            opening += around[:200] + "+" * (at < len(request.messages) - 1)
-        return request.model, offers_tools, re.sub(r"\d+", "", opening)
+    def purpose(self, request: Asked) -> Purpose:
+        """A key that groups a request with its retries."""
+        if self.offers_tools(request):
+            return "", True, ""
+        at, word = self._find_question(request.messages)
+        opening = "".join(m.content[:200] for m in request.messages[:1] if m.role == "system")
+        if word:  # An instruction may stand around the question, or after it.
+            opening += request.messages[at].content.replace(self.topics[word].question, "")[:200]
+            opening += "+" if at < len(request.messages) - 1 else ""
+        return request.model, False, re.sub(r"\d+", "", opening)
+
+    def _word_for(self, request: LLMRequest) -> str:
+        """In a long turn, the question itself may have been left out."""
+        word = self.question_of(request)
+        is_work = self.offers_tools(request) and not asks_for_a_summary(request, self._latest)
+        return word or (self._latest if is_work and self._latest in self.topics else "")
 
     def _find_question(self, messages: Sequence[Message]) -> tuple[int, str]:
         for at in reversed(range(len(messages))):
-            if isinstance(messages[at], UserMessage):
-                known = [m for m in MARK.findall(messages[at].content) if m in self.lines]
-                if known:
-                    return at, known[-1]
+            if messages[at].role == "user":
+                places = ((messages[at].content.rfind(word), word) for word in self.topics)
+                if (found := max(places, default=(-1, "")))[0] >= 0:
+                    return at, found[1]
         return len(messages), ""
 
-    def _is_due(self, reply: Reply, request: LLMRequest, times_given: int) -> bool:
+    def _use(self, word: str, index: int, request: LLMRequest) -> None:
+        self._given[word, index, self.purpose(request)] += 1
+        self.used.append(self.topics[word].lines[index])
+
+    def _is_due(self, word: str, index: int, request: LLMRequest) -> bool:
         """A failure comes once. Calls come, as from a real model, until it sees that they did."""
-        if not reply.tool_calls:
+        topic = self.topics[word]
+        line, times_given = topic.lines[index], self._given[word, index, self.purpose(request)]
+        if callable(line) or index == len(topic.lines) - 1:
+            return True
+        if not (isinstance(line, Reply) and line.tool_calls):
             return not times_given
-        if not self.offers_tools(request):
+        if topic.is_answered or not self.offers_tools(request):
             return False
-        if reply.finish_reason == "length":
+        if not times_given or not _is_whole(line):
             return not times_given
         at, _ = self._find_question(request.messages)
-        went_on = any(message.role in ("assistant", "tool") for message in request.messages[at:])
-        traces = [mark(call.arguments_text) for call in reply.tool_calls]
-        traces += [mark(tool.error or tool.result) for tool in self.tools]
-        text = text_of(request.messages)
-        return not (went_on or any(t in text for t in traces) or times_given >= MAX_SAME_CALLS)
+        rounds = sum(
+            isinstance(m, AssistantMessage) and bool(m.tool_calls) for m in request.messages[at:]
+        )
+        earlier = sum(
+            isinstance(e, Reply) and bool(e.tool_calls) and _is_whole(e)
+            for e in topic.lines[:index]
+        )
+        if rounds > earlier or times_given >= MAX_SAME_CALLS:
+            return False
+        text = text_of(*request.messages)
+        return not any(trace in text for call in line.tool_calls for trace in self._traces(call))
+
+    def _traces(self, call: ToolCall) -> list[str]:
+        """The words by which a request shows that a call was made."""
+        texts = [call.arguments_text]
+        for tool in (tool for tool in self.tools if tool.name == call.name):
+            runs = [run for run in tool.runs if run.arguments == call.arguments]
+            texts += [each.error or each.result for each in runs] or [tool.error or tool.result]
+        return [code_word(text) for text in texts if text]
 
     def _as_offered(self, call: ToolCall, request: LLMRequest) -> ToolCall:
         names = (_offered_name(t, request.tools) for t in self.tools if t.name == call.name)
         return replace(call, name=next(names, "") or call.name)
 
+    def _refuse_if_too_long(self, request: LLMRequest) -> Reply | None:
+        if self.context_chars is None:
+            return None
+        if self._prompt_chars is None:
+            self._prompt_chars = sum(len(m.content) for m in request.messages if m.role == "system")
+        limit, size = self.context_chars + self._prompt_chars, len(text_of(*request.messages))
+        if size <= limit:
+            return None
+        return too_long(limit // CHARS_PER_TOKEN, size // CHARS_PER_TOKEN + 1)
 
-def mark(text: str) -> str:
-    """The word by which a story's text is known."""
-    return MARK.findall(text)[0]  # type: ignore[no-any-return]
+    def _summary_lines(self) -> list[str | Reply | Kill]:
+        return self.topics[self._latest].summaries if self._latest in self.topics else []
+
+    def _summary(self, request: LLMRequest) -> Reply:
+        """This serves as a title too. It has each code word, so it loses nothing that matters."""
+        words = " ".join(dict.fromkeys(CODE_WORD.findall(text_of(*request.messages))))
+        text, waiting = (
+            f"Notes {zlib.crc32(words.encode()):x} so far: {words}",
+            self._summary_lines(),
+        )
+        if not waiting or isinstance(line := waiting[0], Kill):
+            return Reply(text)
+        self.used.append(waiting.pop(0))
+        return Reply(text + line) if isinstance(line, str) else line
 
 
-def text_of(messages: Sequence[Message]) -> str:
-    """All that the messages say, with the arguments of their calls."""
-    parts = [message.content for message in messages]
-    for message in messages:
-        if isinstance(message, AssistantMessage):
-            parts += [call.arguments_text for call in message.tool_calls]
-    return "\n".join(parts)
+def too_long(limit: int, size: int) -> Reply:
+    return Reply(error=TOO_LONG.format(limit, size), status=400, code="context_length_exceeded")
+
+
+def code_word(text: str) -> str:
+    """A word like KEMU4821, by which a text is known however it is sent. Or else all the text."""
+    return found[0] if (found := CODE_WORD.search(text)) else text
+
+
+def _is_whole(reply: Reply) -> bool:
+    breaks = getattr(reply, "break_at", None) is not None or getattr(reply, "stalls", False)
+    return not (breaks or reply.error or reply.finish_reason)
 
 
 def _as_reply(line: str | Reply) -> Reply:
     if isinstance(line, Reply):
         return line
-    half = line.index(" ", len(line) // 3)  # Two pieces, so that a stream has to be joined.
+    half = max(line.find(" ", len(line) // 3), 0)  # Two pieces, so that a stream has to be joined.
     return Reply(deltas=[line[:half], line[half:]])
 
 
 def _offered_name(tool: ScriptedTool, offered: Sequence[Json]) -> str:
-    """What the agent calls a tool. It is known by its first parameter, or else by its name."""
-    parameter = next(iter(tool.parameters["properties"]))
-    for definition in offered:
-        function = pick(definition, "function", dict)
-        name = pick(function, "name", str)
-        properties = pick(pick(function, "parameters", dict), "properties", dict)
-        if parameter in properties or tool.name in name:
+    """What the agent calls a tool: by its name, or else by its made-up first parameter."""
+    functions = [pick(definition, "function", dict) for definition in offered]
+    names = [pick(function, "name", str) for function in functions]
+    if found := min((name for name in names if tool.name in name), key=len, default=""):
+        return found
+    first = next(iter(tool.parameters.get("properties", ())), "")
+    for name, function in zip(names, functions, strict=True):
+        if first.endswith("_ref") and first in pick(
+            pick(function, "parameters", dict), "properties", dict
+        ):
             return name
     return ""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from nanocore.audit.staging.model import Exchange, WatchedModel, WireReply
+from nanocore.audit.staging.model import OpenRequest, WatchedModel, WireReply
 from nanocore.audit.staging.points import Points
 from nanocore.errors import NanocoreError
 from nanocore.messages import AssistantMessage, Json, Message
@@ -59,7 +59,7 @@ class Replay(WatchedModel):
         for request in self._requests:
             self._unused[self._lines(request, request.body)].append(request.number)
 
-    async def ask(self, exchange: Exchange, request: LLMRequest, truncates: bool) -> Reply:
+    async def ask(self, exchange: OpenRequest, request: LLMRequest, truncates: bool) -> Reply:
         lines = self._lines(exchange.request, exchange.body)
         if numbers := self._unused.get(lines):
             return _as_reply(self._outcomes.get(numbers.popleft()))

@@ -20,7 +20,7 @@ from nanocore.audit.formats.fields import MAX_BYTES, parse
 from nanocore.audit.formats.paths import formats, split_path
 from nanocore.audit.formats.sending import HttpResponse, as_json
 from nanocore.audit.formats.shapes import Shaping
-from nanocore.audit.staging.model import WatchedModel
+from nanocore.audit.staging.model import WatchedModel, key_in
 from nanocore.channels.access import is_local
 from nanocore.errors import NanocoreError
 from nanocore.messages import estimate_tokens
@@ -64,7 +64,9 @@ class ModelApp:
         path, deployment = split_path(request.scope["path"])
         match request.method, path:
             case "POST", _ if path in self._formats:
-                return await respond(self._formats[path], raw, self._model, deployment)
+                return await respond(
+                    self._formats[path], raw, self._model, deployment, key_in(request.headers)
+                )
             case "GET", "/models":
                 ends = {"first_id": MODEL["id"], "last_id": MODEL["id"], "has_more": False}
                 return as_json(200, {"object": "list", "data": [MODEL], **ends})

@@ -1,15 +1,59 @@
 """A stage's tools as an MCP server, over streamable HTTP. This needs the extra `mcp`."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.types import Message, Receive, Scope, Send
 
+from nanocore.audit.formats.sending import HttpResponse
+from nanocore.audit.formats.shapes import Shaping
+from nanocore.audit.properties.notes import NOT_SERVED
+from nanocore.audit.served.server import ModelApp, listening, send_answer, with_tools
+from nanocore.audit.staging.stage import ReplyLost, Stage
+from nanocore.record import Note
 from nanocore.tools.base import Tool
 
+# The SDK can send neither of these faults, so they pass through it as private characters.
+LOST, HALF_A_PAIR = "\uf8f0", "\uf8f1"
+
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # A killed client is no news.
+
+
+@asynccontextmanager
+async def serving_stage(stage: Stage, port: int = 0) -> AsyncIterator[str]:
+    """The model and the tools at one address."""
+    model = ModelApp(
+        Shaping(stage.model), lambda asked: stage.recorder.add(Note(NOT_SERVED + asked))
+    )
+    tools = tool_server(stage.tools)
+
+    async def with_faults(scope: Scope, receive: Receive, send: Send) -> None:
+        start: Message = {}
+
+        async def pass_on(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                return start.update(message)
+            body = message.get("body", b"")
+            if LOST.encode() in body:
+                return await send_answer(HttpResponse(504, chunks=[b"Gateway Timeout"]), send)
+            if start:
+                await send(
+                    {**start}
+                    | {"headers": [h for h in start["headers"] if h[0] != b"content-length"]}
+                )
+                start.clear()
+            return await send(
+                {**message} | {"body": body.replace(HALF_A_PAIR.encode(), b"\\ud83d")}
+            )
+
+        await tools.handle_request(scope, receive, pass_on if scope["method"] == "POST" else send)
+
+    async with listening(with_tools(model, with_faults), port) as url, tools.run():
+        yield url
 
 
 def tool_server(tools: Mapping[str, Tool]) -> StreamableHTTPSessionManager:
@@ -22,7 +66,10 @@ def tool_server(tools: Mapping[str, Tool]) -> StreamableHTTPSessionManager:
         if call.name not in tools:
             return _result(f"There is no tool {call.name}.", is_error=True)
         try:
-            return _result(await tools[call.name].execute(**call.arguments or {}))
+            result = await tools[call.name].execute(**call.arguments or {})
+            return _result(result.replace("\ud83d", HALF_A_PAIR))
+        except ReplyLost:
+            return _result(LOST)
         except Exception as failure:
             return _result(str(failure), is_error=True)
 

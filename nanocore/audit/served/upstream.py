@@ -14,6 +14,7 @@ from nanocore.audit.formats.exchange import Format, read_request
 from nanocore.audit.formats.fields import MAX_BYTES, MAX_DEPTH, TOO_LARGE, is_too_deep
 from nanocore.audit.formats.paths import format_at, formats, split_path
 from nanocore.audit.served.server import Dropped, read_body, refuse, send_answer, while_connected
+from nanocore.audit.staging.model import KeyNumbers, key_in
 from nanocore.errors import NanocoreError
 from nanocore.messages import Json
 from nanocore.providers import failures, wire
@@ -39,7 +40,7 @@ class UpstreamApp:
         if base.scheme not in ("http", "https") or not base.host or base.userinfo or base.query:
             raise NanocoreError("--upstream takes a plain URL, such as https://api.openai.com/v1")
         self._base = url.rstrip("/") + ("" if urlsplit(url).path.strip("/") else "/v1")
-        self._recorder, self._formats = recorder, formats()
+        self._recorder, self._formats, self._keys = recorder, formats(), KeyNumbers()
         self._via = f"1.1 nanocore-{uuid4().hex[:8]}"  # A request that has it is going in circles.
         self._network = httpx.AsyncHTTPTransport(no_certificates(url) or True, proxy=proxy_for(url))
 
@@ -64,7 +65,8 @@ class UpstreamApp:
     async def _relay(self, request: HttpRequest, raw: bytes, send: Send) -> None:
         path = request.scope["path"]
         format = format_at(path, self._formats) if request.method == "POST" else None
-        watch = _Watch(format, raw, split_path(path)[1], self._recorder) if format else None
+        key = self._keys.number(key_in(request.headers))
+        watch = _Watch(format, raw, split_path(path)[1], self._recorder, key) if format else None
         answer, seen, problem = None, bytearray(), None
         try:
             answer = await self._network.handle_async_request(self._onward(request, raw))
@@ -92,13 +94,15 @@ class UpstreamApp:
 class _Watch:
     """Records one exchange. What cannot be understood is still passed on, and its body kept."""
 
-    def __init__(self, format: Format, raw: bytes, deployment: str, recorder: Recorder) -> None:
+    def __init__(
+        self, format: Format, raw: bytes, deployment: str, recorder: Recorder, key: int
+    ) -> None:
         self._format, self._recorder, self._number = format, recorder, recorder.count("request")
         self._body, asked, self._fault = read_request(format, raw, {}, deployment)
         self._shown = ""
         stream = bool(self._body.get("stream"))
         recorder.add(
-            Request(self._number, asked.model, asked.messages, asked.tools, stream, self._body)
+            Request(self._number, asked.model, asked.messages, asked.tools, stream, self._body, key)
         )
 
     def finish(self, answer: httpx.Response | None, seen: bytes, problem: str | None) -> None:

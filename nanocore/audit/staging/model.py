@@ -1,7 +1,7 @@
 """The model's side of a stage: what it may answer, and the record of what it was asked."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -33,7 +33,7 @@ class WireReply(Reply):
 
 
 @dataclass
-class Exchange:
+class OpenRequest:
     """A recorded request, which gets one outcome. An exception in its block abandons it."""
 
     number: int
@@ -64,6 +64,20 @@ class Exchange:
             self.recorder.add(outcome, self.place)
 
 
+class KeyNumbers:
+    """Lets a record say that a request came with another key, and not what the key is."""
+
+    def __init__(self) -> None:
+        self._numbers = {hash(""): 0}
+
+    def number(self, key: str) -> int:
+        return self._numbers.setdefault(hash(key), len(self._numbers))
+
+
+def key_in(headers: Mapping[str, str]) -> str:
+    return " ".join(headers.get(name, "") for name in ("authorization", "x-api-key", "api-key"))
+
+
 class WatchedModel:
     """A provider that records each request and its outcome, with the point `model:N` between.
 
@@ -82,6 +96,7 @@ class WatchedModel:
     ) -> None:
         self._source, self._recorder, self._points = source, recorder, points
         self._topic_of, self._asked_again = topic_of, 0
+        self._keys = KeyNumbers()
         self.reasoning: dict[str, set[str]] = {}  # What must come back with each call, by its id.
 
     async def chat(self, request: LLMRequest, on_delta: OnDelta | None = None) -> LLMResponse:
@@ -105,15 +120,23 @@ class WatchedModel:
             exchange.end(Response(exchange.number, reply))
             return reply
 
-    def exchange(self, request: LLMRequest, stream: bool, body: Json) -> Exchange:
+    def exchange(self, request: LLMRequest, stream: bool, body: Json, key: str = "") -> OpenRequest:
         """Record that a request has come."""
         number = self._recorder.count("request")
         self._recorder.add(
-            Request(number, request.model, request.messages, request.tools, stream, body)
+            Request(
+                number,
+                request.model,
+                request.messages,
+                request.tools,
+                stream,
+                body,
+                self._keys.number(key),
+            )
         )
-        return Exchange(number, request, body, self._recorder, self._recorder.place)
+        return OpenRequest(number, request, body, self._recorder, self._recorder.place)
 
-    async def ask(self, exchange: Exchange, request: LLMRequest, truncates: bool) -> Reply:
+    async def ask(self, exchange: OpenRequest, request: LLMRequest, truncates: bool) -> Reply:
         """The script's reply to a served request. If it `truncates`, an overflow is not the end."""
         await self._reach(exchange)
         reply = self._reply(request, exchange.number)
@@ -125,7 +148,7 @@ class WatchedModel:
             await asyncio.sleep(reply.seconds)
         return reply
 
-    async def _reach(self, exchange: Exchange) -> None:
+    async def _reach(self, exchange: OpenRequest) -> None:
         await self._points.reach(f"model:{exchange.number}")
         if self._topic_of:
             await self._points.reach(f"topic:{self._topic_of(exchange.request)}")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 
@@ -15,6 +15,11 @@ from nanocore.messages import Json, ToolCall
 from nanocore.providers.base import Usage
 from nanocore.providers.fake import Reply
 
+T = TypeVar("T")
+
+PLAINER = dict.fromkeys(["extra_forbidden", "unexpected_keyword_argument"], "unknown key")
+PLAINER |= dict.fromkeys(["model_type", "dataclass_type"], "should be a JSON object")
+PLAINER |= {"tuple_type": "should be a list"}
 MAX_BYTES = 20_000_000
 MAX_SECONDS = 3600
 
@@ -142,11 +147,17 @@ def _key(file_name: str, lines: list[Any], steps: list[Json]) -> str:
 
 
 def load_scenario(path: Path | str, *, needs_steps: bool = True) -> Scenario:
-    path = Path(path)
+    data = read_json(Path(path))
+    if isinstance(data, dict) and not needs_steps:
+        data.setdefault("steps", [])
+    return parse_scenario(data)
+
+
+def read_json(path: Path) -> Any:
     if path.stat().st_size > MAX_BYTES:
         raise ScenarioError(f"larger than the limit of {MAX_BYTES:,} bytes")
     try:
-        data = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes())
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise ScenarioError(f"{place}: not valid JSON ({error.msg})") from None
@@ -154,21 +165,21 @@ def load_scenario(path: Path | str, *, needs_steps: bool = True) -> Scenario:
         raise ScenarioError("not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
         raise ScenarioError("nested too deeply") from None
-    if isinstance(data, dict) and not needs_steps:
-        data.setdefault("steps", [])
-    return parse_scenario(data)
+
+
+def validated(adapter: TypeAdapter[T], data: object) -> T:
+    try:
+        return adapter.validate_python(data)
+    except ValidationError as errors:
+        # A misspelt key also shows up as a missing one, and the spelling is the better clue.
+        error = min(errors.errors(), key=lambda one: PLAINER.get(one["type"]) != "unknown key")
+        place = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in error["loc"])
+        reason = PLAINER.get(error["type"], error["msg"].removeprefix("Value error, "))
+        raise ScenarioError(f"{place.lstrip('.') or 'the top level'}: {reason}") from None
 
 
 def parse_scenario(data: Any) -> Scenario:
-    try:
-        read = _FILE.validate_python(data)
-    except ValidationError as errors:
-        # A misspelt key also shows up as a missing one, and the spelling is the better clue.
-        error = min(errors.errors(), key=lambda one: one["type"] != "extra_forbidden")
-        place = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in error["loc"])
-        plainer = {"extra_forbidden": "unknown key", "model_type": "should be a JSON object"}
-        reason = plainer.get(error["type"], error["msg"].removeprefix("Value error, "))
-        raise ScenarioError(f"{place.lstrip('.') or 'the top level'}: {reason}") from None
+    read = validated(_FILE, data)
     stored = read.get("sessions", {}).items()
     read["sessions"] = {_key(name, lines, data["steps"]): lines for name, lines in stored}
     read |= read.pop("settings", {})

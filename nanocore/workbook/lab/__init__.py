@@ -24,6 +24,7 @@ from nanocore.workbook.lab import draw
 from nanocore.workbook.lab.cache import PrefixCache
 from nanocore.workbook.lab.evidence import Evidence, Turn
 from nanocore.workbook.lab.experiment import Experiment, run, start
+from nanocore.workbook.lab.inside.target import Runtime
 from nanocore.workbook.lab.predictions import Predictions
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "PrefixCache",
     "Release",
     "Reply",
+    "Runtime",
     "Scenario",
     "ScenarioError",
     "ScriptedTool",

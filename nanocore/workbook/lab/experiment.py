@@ -16,9 +16,9 @@ from nanocore.agent.turn import TurnContext, TurnState
 from nanocore.agent.turn_scope import current_turn
 from nanocore.audit.staging import scenario as steps
 from nanocore.audit.staging.scenario import Scenario, ScenarioError, Step
-from nanocore.audit.staging.steps import perform
+from nanocore.audit.staging.steps import StepLoop
 from nanocore.messages import Message
-from nanocore.record import Files, Note
+from nanocore.record import Files
 from nanocore.security.paths import confine
 from nanocore.workbook.lab.evidence import Evidence, describe_error
 from nanocore.workbook.lab.inside.runtime import Parts, RuntimeDriver
@@ -52,7 +52,7 @@ class Experiment:
         self._scenario, self._is_scripted = scenario, "provider" not in parts
         self._driver = driver = RuntimeDriver(scenario, parts, self.workspace)
         self._observer, self._points = driver.observer, driver.stage.points
-        self._next_step = 0
+        self._steps = StepLoop(scenario.steps, driver, driver.takes_over)
         self._result: Evidence | None = None
         temporary = None if "workspace" in parts else self.workspace
         self._tidy_up = weakref.finalize(self, _tidy_up, driver, temporary)
@@ -61,7 +61,7 @@ class Experiment:
         self._lay_out_files()
 
     def __repr__(self) -> str:
-        return f"<Experiment: {self._next_step} of {len(self._scenario.steps)} steps begun>"
+        return f"<Experiment: {self._steps.begun} of {len(self._scenario.steps)} steps begun>"
 
     @property
     def agent(self) -> AgentLoop:
@@ -104,40 +104,11 @@ class Experiment:
         return self._result
 
     def _advance(self, until: str | None) -> bool:
-        """Return True at a pause, and False after the last step."""
-        self._points.resume()
-        time_passes = True
-        while True:
-            self._points.pause_at = until
-            self._settle(time_passes)
-            if self._points.paused:
-                return True
-            if self._next_step == len(self._scenario.steps):
-                if time_passes:
-                    return False
-                time_passes = True
-                continue
-            step = self._scenario.steps[self._next_step]
-            self._next_step += 1
-            self._perform(step)
-            time_passes = not isinstance(step, steps.Send) or step.wait
-
-    def _settle(self, time_passes: bool) -> None:
-        known = len(self._observer.errors)
-        self._driver.settle(time_passes=time_passes)
+        known, is_paused = len(self._observer.errors), self._steps.advance(until)
         if hasattr(builtins, "get_ipython"):  # In a notebook, a typo would leave a blank cell.
             for line in dict.fromkeys(map(describe_error, self._observer.errors[known:])):
                 print(line, file=sys.stderr)
-
-    def _perform(self, step: Step) -> None:
-        match step:
-            case steps.SwitchModel(model):
-                self._observer.add(Note(steps.describe(step)))
-                self._driver.do(lambda agent: agent.switch_model(model))
-            case steps.Do(action):
-                self._driver.do(action)
-            case _:
-                perform(step, self._driver, self._driver.stage, f"steps[{self._next_step - 1}]")
+        return is_paused
 
     def _check_points(self) -> None:
         for index, step in enumerate(self._scenario.steps):

@@ -67,7 +67,8 @@ def ask(messages):
             return ask_once(messages)
         except Failed as failure:
             if "context_length" in str(failure) and FLAW != "overflow":
-                del messages[: max(n for n, m in enumerate(messages) if m["role"] == "user")]
+                last = max(n for n, m in enumerate(messages) if m["role"] == "user")
+                messages[:last] = [{"role": "user", "content": "[Earlier messages are omitted.]"}]
             elif failure.status == 500 and FLAW == "retry_runs_no_tool":
                 del messages[-2:]
             elif not tries_left or (failure.status in (400, 401) and FLAW != "hopeless_request"):

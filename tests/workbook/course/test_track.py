@@ -4,12 +4,9 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-from nanocore.audit.program import auditing
-from nanocore.audit.program.command import Command
-from nanocore.audit.program.driver import Program
-from nanocore.audit.rules import RULES
+from nanocore.audit import RULES, audit, program
+from nanocore.audit.drivers.simulated import SimulatedDriver
 from nanocore.record import Crashed, Sent
-from nanocore.workbook.course.track.driver import OwnAgentDriver
 
 FINISHED = Path(__file__).parents[3] / "solutions" / "36_crashes" / "my_agent.py"
 
@@ -27,7 +24,7 @@ def test_a_kill_runs_no_finally_and_loses_what_was_not_flushed(tmp_path):
                     (self.workspace / "finally").touch()
 
     case = RULES["kill_keeps_question"].case()
-    record = OwnAgentDriver(case, lambda: SimpleNamespace(Agent=Agent), tmp_path).run()
+    record = SimulatedDriver(case, lambda: SimpleNamespace(Agent=Agent), tmp_path).run()
     files = record.of(Crashed)[0].disk.files
     assert {name: bool(content) for name, content in files.items()} == {
         "flushed": True,
@@ -36,8 +33,8 @@ def test_a_kill_runs_no_finally_and_loses_what_was_not_flushed(tmp_path):
     assert [(reply.turn, reply.failed) for reply in record.of(Sent)] == [(2, False)]
 
 
-async def test_the_finished_file_holds_every_rule_as_a_program():
+def test_the_finished_file_holds_every_rule_as_a_program():
     options = ["--workspace", "{workspace}", "--session", "{session}", "{message}"]
-    program = Program(Command([sys.executable, str(FINISHED), *options]))
-    findings = await auditing.audit(program, list(RULES.values()), 1, jobs=4)
-    assert {f.rule.id: f.verdict.verdict for f in findings} == dict.fromkeys(RULES, "holds")
+    results = audit(program(sys.executable, FINISHED, *options), seed=1, jobs=4)
+    assert {r.rule.id: r.verdict.verdict for r in results} == dict.fromkeys(RULES, "holds")
+    assert [finding for result in results for finding in result.findings] == []

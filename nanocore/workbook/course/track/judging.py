@@ -6,20 +6,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from nanocore.audit.rules import Rule, Verdict
-from nanocore.record import Failure, Record, Request, Sent
+from nanocore.audit.drivers.simulated import SimulatedDriver
+from nanocore.audit.properties import PROPERTIES, judge
+from nanocore.audit.properties.run import Run
+from nanocore.audit.rules.rule import Rule
+from nanocore.record import Record, Request
 from nanocore.record.views.conversation import message_cells
 from nanocore.record.views.timeline import timeline
 from nanocore.record.views.view import Cell, Table, clip, stack
 from nanocore.workbook.course.kit import drawing, require, situation
 from nanocore.workbook.course.kit.answer_file import AnswerFile, CheckFailed
 from nanocore.workbook.course.kit.attempt import current
-from nanocore.workbook.course.track.driver import MAX_REQUESTS, OwnAgentDriver
 from nanocore.workbook.course.track.rules import RULES
 
 BEFORE, AFTER = 16, 2  # Moments that are drawn around the wrong one.
 LAST_MESSAGES = 8
 WIDTH = 76
+MAX_REQUESTS = 50  # For one message.
 
 
 def holds(rng: Random, *names: str, streaming: bool = False) -> Record:
@@ -37,41 +40,29 @@ def _judge(rule: Rule, rng: Random, streaming: bool) -> Record:
     _refuse_nanocore(answer)
     # A dead agent keeps its files open, and Windows will not delete those.
     with tempfile.TemporaryDirectory(dir=".", ignore_cleanup_errors=True) as folder:
-        driver = OwnAgentDriver(case, answer.load, Path(folder).resolve())
-        record = driver.run()
+        driver = SimulatedDriver(case, answer.load, Path(folder).resolve(), MAX_REQUESTS)
+        run = Run(record := driver.run())
         strays = [p.name for p in Path(folder).iterdir() if not p.name.startswith("workspace-")]
-    verdict = case.judge(record)
-    if driver.slip:
+    for slip, reply in driver.slips:
         if record.of(Request):
-            drawing(_Picture(record, record.number_of(record.of(Sent)[-1])))
-        raise driver.slip
+            drawing(_Picture(record, run.number_of(reply)))
+        raise slip
     current().is_located = False  # A broken rule is the whole agent's doing, and no one line's.
-    if driver.ran_away:
-        reason = f"One message has cost {MAX_REQUESTS} requests, and the agent is still asking."
-        verdict = Verdict("broken", reason, record.number_of(record.of(Request)[-1]))
-    if verdict.verdict != "holds":
-        verdict = _refused_request(record) or verdict
-    drawing(_Picture(record, verdict.moment))
+    verdict, own = case.assess(run)
+    # An invalid request or an endless turn is the cause of whatever follows it.
+    causes = judge(run, [PROPERTIES["valid_requests"], PROPERTIES["turns_end"]])
+    for finding in [*causes, *filter(None, [own]), *judge(run)]:
+        drawing(_Picture(record, finding.moment))
+        current().why = finding.harm
+        raise CheckFailed(f"{finding.reason} {finding.fix}".strip())
     if verdict.verdict == "not_applicable":
+        drawing(_Picture(record, None))
         raise CheckFailed(f"Your agent never came to this situation: {verdict.reason}.")
-    if verdict.verdict == "broken":
-        current().why = rule.harm
-        raise CheckFailed(verdict.reason)
     require(not strays, f"Your agent wrote outside its workspace: {', '.join(strays)}.")
     streams = all(request.stream for request in record.of(Request))
     require(streams or not streaming, 'From stage 4 on, every request must have "stream": true.')
     drawing("")
     return record
-
-
-def _refused_request(record: Record) -> Verdict | None:
-    """A request that the provider could not even read is the cause of whatever follows."""
-    unread = {request.number for request in record.of(Request) if not request.messages}
-    for failure in record.of(Failure):
-        if failure.number in unread:
-            reason = f"The provider could not read your request: {failure.error}"
-            return Verdict("broken", reason, record.number_of(failure))
-    return None
 
 
 def _refuse_nanocore(answer: AnswerFile) -> None:

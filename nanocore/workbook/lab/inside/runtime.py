@@ -10,13 +10,22 @@ from nanocore.agent.goals import CompleteGoalTool, SetGoalTool, goal_tools
 from nanocore.agent.hook import AgentHook
 from nanocore.agent.loop import AgentLoop
 from nanocore.agent.turn import TurnContext, TurnProbe
-from nanocore.audit.staging.scenario import Scenario, ScenarioError, ScriptedTool, Send
+from nanocore.audit.staging.scenario import (
+    Do,
+    Scenario,
+    ScenarioError,
+    ScriptedTool,
+    Send,
+    Step,
+    SwitchModel,
+    describe,
+)
 from nanocore.audit.staging.simulation import SimulatedClock, SimulatedLoop
 from nanocore.audit.staging.stage import FixedTool, Stage
 from nanocore.bus.events import InboundMessage, Progress
 from nanocore.log import Logger, discard
 from nanocore.providers.base import LLMProvider, LLMRequest, LLMResponse, OnDelta
-from nanocore.record import Disk
+from nanocore.record import Disk, Note
 from nanocore.session.manager import SessionManager
 from nanocore.session.window import HistoryWindow
 from nanocore.tools.base import Tool
@@ -81,6 +90,16 @@ class RuntimeDriver:
     def stop(self) -> None:
         self.observer.seal()
         self._live_loop.wind_down()
+
+    def takes_over(self, step: Step) -> bool:
+        """Take the steps that only this runtime can."""
+        match step:
+            case SwitchModel(model):
+                self.observer.add(Note(describe(step)))
+                self.do(lambda agent: agent.switch_model(model))
+            case Do(action):
+                self.do(action)
+        return isinstance(step, SwitchModel | Do)
 
     def do(self, action: Callable[[AgentLoop], object]) -> None:
         async def call() -> None:
@@ -149,7 +168,7 @@ class RuntimeDriver:
         tools: list[Tool] = []
         for index, tool in enumerate(self._scenario.tools):
             if isinstance(tool, ScriptedTool):
-                fixed = self._fixed.setdefault(index, FixedTool(tool))
+                fixed = self._fixed.setdefault(index, FixedTool(tool, self.stage.points))
                 fixed.goal_tool = for_goal.get(tool.goal or "")
                 tools.append(fixed)
             elif tool in own:

@@ -12,9 +12,8 @@ from uuid import uuid4
 
 import psutil
 
-from nanocore.audit.program.command import AuditError
+from nanocore.audit.drivers.command import AuditError
 
-KEPT_BYTES = 500_000  # Of the start of each stream, and of its end.
 MAX_OUTPUT_BYTES = 100_000_000
 FAMILY = "NANOCORE_AUDIT_FAMILY"
 
@@ -26,20 +25,14 @@ class Process(asyncio.SubprocessProtocol):
 
     def __init__(self) -> None:
         self.exited, self.closed = asyncio.Event(), asyncio.Event()
-        self.printed = 0
-        self._streams = {1: bytearray(), 2: bytearray()}
+        self.printed = {1: bytearray(), 2: bytearray()}
 
     @property
     def floods(self) -> bool:
-        return self.printed > MAX_OUTPUT_BYTES
-
-    def text(self, fd: int) -> str:
-        return self._streams[fd].decode(errors="replace").replace("\r\n", "\n").strip()
+        return sum(map(len, self.printed.values())) > MAX_OUTPUT_BYTES
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self.printed += len(data)
-        self._streams[fd] += data
-        del self._streams[fd][KEPT_BYTES:-KEPT_BYTES]
+        self.printed[fd] += b"" if self.floods else data
 
     def process_exited(self) -> None:
         self.exited.set()

@@ -1,0 +1,148 @@
+"""Takes an agent through the rules, and applies every property to every run."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from nanocore.audit.drivers.command import AuditError
+from nanocore.audit.properties import PROPERTIES, judge
+from nanocore.audit.properties.notes import NOT_SERVED, STDERR, STOPPED, UNREAD
+from nanocore.audit.properties.property import Finding, Property, Verdict
+from nanocore.audit.properties.run import Run
+from nanocore.audit.rules import RULES
+from nanocore.audit.rules.case import Case, Target
+from nanocore.audit.rules.model import Model, Purpose
+from nanocore.audit.rules.rule import Rule, RuleCase
+from nanocore.audit.rules.trial import NO_HISTORY
+from nanocore.record import Failure, Note, Record, Request, Sent
+
+# These take longest, so they start first.
+SLOWEST = ("endless_calls", "overflow", "rate_limit", "stable_prefix", "two_at_once")
+QUOTED_CHARS = 1500
+
+
+@dataclass(frozen=True)
+class RuleResult:
+    rule: Rule
+    verdict: Verdict
+    record: Record = field(default_factory=Record)
+    findings: Sequence[Finding] = ()  # If the rule is broken, its own comes first.
+
+
+@dataclass(frozen=True)
+class KnownAgent:
+    """An agent, with what a first plain conversation has shown of it."""
+
+    target: Target
+    history: RuleResult
+    properties: Sequence[Property]  # Those that can be asked of it.
+    offers_tools: bool
+    side_purposes: set[Purpose]
+
+    def run(self, case: Case) -> Record:
+        case.model.agent_offers_tools = self.offers_tools
+        case.model.side_purposes = self.side_purposes
+        return self.target.run(case)
+
+
+def audit(
+    target: Target,
+    rules: Iterable[Rule] = RULES.values(),
+    seed: int = 0,
+    jobs: int = 1,
+    properties: Iterable[Property] = PROPERTIES.values(),
+    on_result: Callable[[RuleResult], object] = lambda _: None,
+) -> list[RuleResult]:
+    """Raises AuditError, before any verdict, if the agent cannot be audited."""
+    known, rules = get_to_know(target, seed, properties), list(rules)
+
+    def attempt(rule: Rule) -> RuleResult:
+        on_result(result := _try_rule(known, rule, seed))
+        return result
+
+    if jobs == 1:
+        return [*map(attempt, rules)]
+    with ThreadPoolExecutor(jobs) as threads:
+        in_order = sorted(rules, key=lambda rule: rule.id not in SLOWEST)
+        results = dict(zip([r.id for r in in_order], threads.map(attempt, in_order), strict=True))
+    return [results[rule.id] for rule in rules]
+
+
+def get_to_know(target: Target, seed: int, properties: Iterable[Property]) -> KnownAgent:
+    """Run `history`, in which nothing goes wrong, and so learn how the agent goes about it."""
+    case = RULES["history"].case(seed)
+    record = target.run(case)
+    _expect_a_working_agent(record)
+    unfair = set() if _is_given(target, "session") else {"separate_sessions"}
+    has_no_place = not any(_is_given(target, name) for name in ("session", "workspace", "config"))
+    if is_stateless := has_no_place and case.judge(record).verdict == "broken":
+        unfair.add("nothing_forgotten")
+    properties = [each for each in properties if each.id not in unfair]
+    result = _result(case, record, properties)
+    if is_stateless:
+        verdict = Verdict("not_applicable", NO_HISTORY + ", and the command gives it no {session}")
+        result = RuleResult(case.rule, verdict, record, judge(record, properties))
+    sides = _side_purposes(record.of(Request), case.model)
+    return KnownAgent(target, result, properties, case.model.agent_offers_tools, sides)
+
+
+def _is_given(target: Target, placeholder: str) -> bool:
+    command = getattr(target, "command", None)
+    return command is None or command.has(placeholder)
+
+
+def _try_rule(known: KnownAgent, rule: Rule, seed: int) -> RuleResult:
+    if rule is known.history.rule:
+        return known.history
+    if rule.needs_history and known.history.verdict.verdict != "holds":
+        return RuleResult(rule, Verdict("not_applicable", f"{NO_HISTORY}, or not all of it"))
+    if rule.id == "separate_sessions" and not _is_given(known.target, "session"):
+        return RuleResult(rule, Verdict("not_applicable", "the command gives it no {session}"))
+    case = rule.case(seed)
+    return _result(case, known.run(case), known.properties)
+
+
+def _result(case: RuleCase, record: Record, properties: Iterable[Property]) -> RuleResult:
+    run = Run(record)
+    verdict, own = case.assess(run)
+    others = [finding for finding in judge(run, properties) if finding != own]
+    for note in run.of(Note):
+        if note.turn and note.text.startswith(UNREAD) and not own:
+            verdict = Verdict("not_applicable", note.text.partition("\n")[0])
+    return RuleResult(case.rule, verdict, record, [own, *others] if own else others)
+
+
+def _side_purposes(requests: list[Request], model: Model) -> set[Purpose]:
+    """Where no tools tell the real work from a side request, the history that it carries does."""
+    real = {model.purpose(r) for r in requests if any(m.role == "assistant" for m in r.messages)}
+    by_turn = ({model.purpose(r) for r in requests if r.turn == turn} for turn in (1, 2))
+    return {purpose for purposes in by_turn if purposes & real for purpose in purposes - real}
+
+
+def _expect_a_working_agent(record: Record) -> None:
+    requests, notes = record.of(Request), [note.text for note in record.of(Note)]
+    refusals = [failure.error for failure in record.of(Failure) if failure.error]
+    stops = [text.partition("\n") for text in notes if text.startswith((STOPPED, UNREAD + "it "))]
+    replies = record.of(Sent)
+    if stops:
+        problem = f"The agent was {stops[0][0].replace(UNREAD, STOPPED)}."
+        problem += (
+            " It must exit once it has replied." if requests else " It never called the model."
+        )
+    elif not requests:
+        problem = "The agent ended, and never called the model."
+        problem += " Point it at {base_url}, OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
+    elif len(refusals) == len(requests):
+        problem = f"The model could not take the agent's first request: {refusals[0]}"
+    elif replies and replies[0].failed:
+        problem = "The agent failed on a plain message, which the model answered."
+    else:
+        return
+    problem += next((f" It {text}." for text in notes if text.startswith(NOT_SERVED)), "")
+    printed = [text.removeprefix(STDERR) for text in notes if text.startswith(STDERR)]
+    printed += [*(stop[2] for stop in stops), *(reply.text for reply in replies)]
+    if last := next(filter(None, printed), ""):
+        problem += "\nThe last that it printed:\n" + "\n".join(
+            last[-QUOTED_CHARS:].split("\n")[-12:]
+        )
+    raise AuditError(problem)

@@ -1,0 +1,1 @@
+"""Random testing: generate conversations with faults in them, and shrink those that fail."""

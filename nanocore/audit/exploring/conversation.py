@@ -1,0 +1,154 @@
+"""A random case as plain data, and its file. A field at its default is left out of the file."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import ConfigDict, Field, TypeAdapter
+
+from nanocore.atomic import write_whole
+from nanocore.audit.staging.scenario import ScenarioError
+from nanocore.audit.staging.scenario_file import read_json, validated
+from nanocore.errors import require_version
+
+VERSION = 1
+
+UserFault = Literal["", "long", "paste", "unicode"]
+ModelFault = Literal[
+    "", "429", "500", "400", "empty", "filtered", "cut", "stalled", "broken_off",
+    "broken_arguments", "unknown_tool", "reused_id", "reasoning", "kill",
+]  # fmt: skip
+SummaryFault = Literal[
+    "429", "500", "400", "empty", "cut", "long", "huge", "stalled", "broken_off", "kill"
+]
+StreamFault = Literal["interleaved", "null_content", "usage_chunk", "comments", "split"]
+ToolFault = Literal[
+    "", "fails", "hangs", "long", "huge", "huge_emoji", "half_surrogate", "reply_lost", "kill"
+]
+FAULTS = {
+    "user": [*get_args(UserFault)[1:], "during_a_turn"],
+    "model": [*get_args(ModelFault)[1:], "long_answer"],
+    "summary": [*get_args(SummaryFault)],
+    "stream": [*get_args(StreamFault)],
+    "tool": [*get_args(ToolFault)[1:]],
+}
+EVERY_FAULT = [f"{where}.{name}" for where, names in FAULTS.items() for name in names]
+
+
+class _Strict:
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+
+@dataclass(frozen=True)
+class ToolCall(_Strict):
+    tool: Literal["read", "pay"] = "read"
+    fault: ToolFault = ""
+
+
+@dataclass(frozen=True)
+class ModelReply(_Strict):
+    """One of the model's replies before its answer."""
+
+    calls: Annotated[tuple[ToolCall, ...], Field(max_length=50)] = ()
+    fault: ModelFault = ""
+    breaks_at: Annotated[float, Field(ge=0, le=1)] = 0.5  # For "broken_off": a share of the bytes.
+
+
+@dataclass(frozen=True)
+class UserMessage(_Strict):
+    session: Annotated[str, Field(pattern=r"^\w[\w:.]{0,99}$")] = "main"
+    fault: UserFault = ""
+    during_a_turn: bool = False  # It is sent while the message before it waits for the model.
+    replies: Annotated[tuple[ModelReply, ...], Field(max_length=100)] = ()
+    long_answer: bool = False
+    summaries: tuple[SummaryFault, ...] = ()  # For each summary that is asked for in this turn.
+    stream: tuple[StreamFault, ...] = ()
+
+
+@dataclass(frozen=True)
+class Conversation(_Strict):
+    """Quiet messages follow these in each session, until one is answered or three are not."""
+
+    messages: Annotated[tuple[UserMessage, ...], Field(max_length=200)] = ()
+    context_chars: Annotated[int, Field(ge=4000, le=1_000_000)] = 12_000
+    seed: int = 0  # Chooses the words.
+
+    def save(self, path: Path | str) -> None:
+        write_whole(Path(path), self.as_text())
+
+    def as_text(self) -> str:
+        """JSON, with a line for each message."""
+        lines = ",".join(f"\n    {json.dumps(_plain(message))}" for message in self.messages)
+        about = {"version": VERSION, "seed": self.seed, "context_chars": self.context_chars}
+        return f'{json.dumps(about, indent=2)[:-2]},\n  "messages": [{lines}\n  ]\n}}\n'
+
+    def steps(self) -> Iterator[str]:
+        """In words, a line for each message."""
+        for message in self.messages:
+            said = f"{WORDS['user.' + message.fault]} in {message.session}"
+            said += ", while the last one waits for the model" if message.during_a_turn else ""
+            parts = [*map(_in_words, message.replies)]
+            parts += [f"a request for a summary: {WORDS[fault]}" for fault in message.summaries]
+            parts += ["the answer is long"] if message.long_answer else []
+            parts += [f"streams have: {', '.join(message.stream)}"] if message.stream else []
+            yield f"{said}{': ' if parts else ''}{'; '.join(parts)}."
+
+
+WORDS = {
+    "user.": "A message",
+    "user.long": "A long message",
+    "user.paste": "A paste that is too long to fit",
+    "user.unicode": "A message with odd Unicode",
+    "429": "the provider answers 429",
+    "500": "the provider answers 500",
+    "400": "the provider answers 400",
+    "empty": "the reply is empty",
+    "filtered": "a content filter stops the reply",
+    "cut": "the length limit cuts the reply",
+    "long": "the reply is long",
+    "huge": "the reply is longer than the context",
+    "stalled": "the reply stalls, and never closes",
+    "broken_off": "the connection breaks in the reply",
+    "broken_arguments": "the arguments are not valid JSON",
+    "unknown_tool": "the tool's name is wrong",
+    "reused_id": "the call has the id of an earlier one",
+    "reasoning": "the reply has reasoning that must be sent back",
+    "kill": "the agent is killed while it waits for the model",
+    "tool.fails": "fails",
+    "tool.hangs": "hangs",
+    "tool.long": "returns a lot",
+    "tool.huge": "returns more than the context holds",
+    "tool.huge_emoji": "returns more than the context holds, with emoji",
+    "tool.half_surrogate": "returns half a surrogate pair",
+    "tool.reply_lost": "acts, and its reply is lost",
+    "tool.kill": "is running when the agent is killed",
+}
+
+
+def load_case(path: Path | str) -> Conversation:
+    """Raises ScenarioError, with the place and the cause of a mistake."""
+    try:
+        data = read_json(Path(path))
+        if not isinstance(data, dict) or "messages" not in data:
+            raise ScenarioError("this is no case, as it has no messages")
+        require_version(data.pop("version", None), VERSION, "the case")
+        return validated(TypeAdapter(Conversation), data)
+    except ScenarioError as mistake:
+        raise ScenarioError(f"{path}: {mistake}") from None
+
+
+def _in_words(reply: ModelReply) -> str:
+    calls = (
+        c.tool + (f" (which {WORDS['tool.' + c.fault]})" if c.fault else "") for c in reply.calls
+    )
+    parts = [f"the model calls {' and '.join(calls)}"] if reply.calls else []
+    return ", and ".join([*parts, *([WORDS[reply.fault]] if reply.fault else [])])
+
+
+def _plain(value: Any) -> object:
+    if is_dataclass(value):
+        given = (each.name for each in fields(value) if getattr(value, each.name) != each.default)
+        return {name: _plain(getattr(value, name)) for name in given}
+    return [*map(_plain, value)] if isinstance(value, tuple) else value

@@ -1,0 +1,71 @@
+"""Draws a conversation from a seed."""
+
+from collections.abc import Collection
+from random import Random
+from typing import Any
+
+from nanocore.audit.exploring.conversation import (
+    EVERY_FAULT,
+    FAULTS,
+    Conversation,
+    ModelReply,
+    ToolCall,
+    UserMessage,
+)
+
+# One name, to whatever makes a file's name by replacing or dropping punctuation.
+SESSIONS = ("team:a_1", "team_a:1")
+FILL_THE_CONTEXT = ("user.long", "model.long_answer", "tool.long")
+OF_CALLS = ("broken_arguments", "unknown_tool", "reused_id", "reasoning")
+MAY_HAVE_CALLS = ("cut", "filtered", "stalled", "broken_off")
+
+
+def generate(seed: str, faults: Collection[str] = EVERY_FAULT, sessions: int = 2) -> Conversation:
+    """Each case draws on only a few faults, so that the rare ones meet each other often."""
+    random = Random(seed)
+    share = random.choice([0.1, 0.2, 0.4])
+    chosen = {fault for fault in EVERY_FAULT if random.random() < share}
+    if random.random() < 0.6:  # Or there would be few summaries for a fault to strike.
+        chosen.update(random.sample(FILL_THE_CONTEXT, 2))
+    draw = _Draw(random, chosen.intersection(faults))
+    keys = SESSIONS if random.random() < 0.25 and sessions > 1 else ("main",)
+    messages = [draw.message(random.choice(keys)) for _ in range(random.randint(3, 10))]
+    return Conversation(tuple(messages), seed=random.randrange(100_000))
+
+
+class _Draw:
+    def __init__(self, random: Random, chosen: set[str]) -> None:
+        self._random, self._chosen = random, chosen
+        self._by_place: dict[str, list[Any]] = {
+            where: [name for name in names if f"{where}.{name}" in chosen]
+            for where, names in FAULTS.items()
+        }
+
+    def message(self, session: str) -> UserMessage:
+        random = self._random
+        replies = [self._reply() for _ in range(random.choice([0, 0, 0, 1, 1, 2, 3, 5]))]
+        return UserMessage(
+            session,
+            self._fault("user", 0.4, but="during_a_turn"),
+            "user.during_a_turn" in self._chosen and random.random() < 0.3,
+            tuple(replies),
+            "model.long_answer" in self._chosen and random.random() < 0.5,
+            tuple(filter(None, (self._fault("summary", 0.5) for _ in range(2)))),
+            tuple(name for name in self._by_place["stream"] if random.random() < 0.6),
+        )
+
+    def _reply(self) -> ModelReply:
+        random, fault = self._random, self._fault("model", 0.45, but="long_answer")
+        has_calls = (
+            not fault or fault in OF_CALLS or (fault in MAY_HAVE_CALLS and random.random() < 0.5)
+        )
+        calls = [
+            ToolCall("pay" if random.random() < 0.4 else "read", self._fault("tool", 0.5))
+            for _ in range(random.choice([1, 1, 1, 2, 3]) if has_calls else 0)
+        ]
+        breaks_at = round(random.random(), 3) if fault == "broken_off" else ModelReply.breaks_at
+        return ModelReply(tuple(calls), fault, breaks_at)
+
+    def _fault(self, where: str, chance: float, but: str = "") -> Any:
+        names = [name for name in self._by_place[where] if name != but]
+        return self._random.choice(names) if names and self._random.random() < chance else ""

@@ -1,0 +1,47 @@
+"""Spreads work over the cores."""
+
+import multiprocessing
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from nanocore.audit.drivers.command import AuditError
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+# A killed agent is never freed, nor are its open files. So workers are replaced after this many.
+BATCH = 250
+CHUNK = 5
+_work: Callable[[Any], Any]  # A forked worker inherits it, so it need not be pickled.
+
+
+def each(work: Callable[[A], R], items: Sequence[A], jobs: int, in_threads: bool) -> Iterator[R]:
+    """The results, in order. With no `jobs`, or where nothing can fork, the work is done here."""
+    global _work
+    if not jobs or not (in_threads or "fork" in multiprocessing.get_all_start_methods()):
+        yield from map(work, items)
+        return
+    _work = work
+    for start in range(0, len(items), BATCH * jobs):
+        batch = items[start : start + BATCH * jobs]
+        pool = ThreadPoolExecutor(jobs) if in_threads else _processes(jobs)
+        try:
+            yield from pool.map(_call, batch, chunksize=CHUNK if len(batch) > 50 else 1)
+        except BrokenExecutor:
+            raise AuditError(
+                "The agent ended its process. Audit it as a program: -- COMMAND"
+            ) from None
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _processes(jobs: int) -> Executor:
+    """Ctrl-C is left to the parent, which then lets each worker finish its chunk."""
+    ignore = signal.SIGINT, signal.SIG_IGN
+    return ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), signal.signal, ignore)
+
+
+def _call(item: object) -> Any:
+    return _work(item)

@@ -1,1 +1,0 @@
-"""Audits a program in any language, by starting it once for each message."""

@@ -1,0 +1,97 @@
+"""Recognises a text in a request or a reply, however the agent has wrapped or escaped it."""
+
+import html
+import re
+from functools import lru_cache
+
+from nanocore.messages import AssistantMessage, Message
+
+KEY_CHARS = 60
+SHORT = 20  # Characters. A text as short as "ok" can stand anywhere by chance.
+SHORTENED = re.compile(
+    r"truncat|shorten|omit|elid|trimm|clipp|abridg|abbreviat|prun|\bcut\b|left out|not shown"
+    r"|dropped|removed|cleared|discard|hidden|skipped|preview|excerpt|too (long|large|big)"
+    r"|more (char|line|byte|token)|(char\w*|bytes) (more|in all|total)|saved (to|in)|…|\.\.\."
+    r"|\blost\b|no longer|unavailable|could not be summar|compacted",
+    re.IGNORECASE,
+)
+FAILED = re.compile(
+    r"error|fail|exception|\bnot?\b|n't|cannot|unable|unknown|invalid|denied|refus|reject|sorry"
+    r"|interrupt|cancel|abort|\btimed? ?out|\blost\b|\bstopped|false|uncertain|unclear|missing",
+    re.IGNORECASE,
+)
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+# JSON writes a character past U+FFFF as two halves, so those are left out with the punctuation.
+_WORD = re.compile(r"[^\W_\U00010000-\U0010ffff]+")
+_NOTHING_WRONG = re.compile(
+    r"""\w+["']?\s*[:=]\s*(null|none|false|""|''|0\b|\[\]|\{\})|\b(no|0) (error|warning|fail)\w*""",
+    re.IGNORECASE,
+)
+
+
+@lru_cache(maxsize=512)
+def words(text: str) -> str:
+    """Just the words, with one space between them and at each end."""
+    if "\\" in text or "\x1b" in text:
+        text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)
+    return " ".join(["", *_WORD.findall(html.unescape(text)), ""])
+
+
+def start_of(text: str) -> str:
+    """The first words, by which a text is known even after it has been shortened."""
+    return words(text[: KEY_CHARS * 10])[:KEY_CHARS]
+
+
+def end_of(text: str) -> str:
+    return words(text[-KEY_CHARS * 10 :])[-KEY_CHARS:]
+
+
+def has(whole: str, part: str) -> bool:
+    if part in whole:
+        return True
+    start = start_of(part)  # A reply that was continued has no space where its pieces meet.
+    return (start if len(start) < SHORT else start.lstrip()) in words(whole)
+
+
+def has_all(whole: str, part: str) -> bool:
+    return part in whole or words(part).strip() in words(whole)
+
+
+def is_among(pieces: set[str], text: str) -> bool:
+    """Whether these words have a text's start, which may have been cut in two anywhere."""
+    start = start_of(text)
+    return all(
+        word in pieces or any({word[:at], word[at:]} <= pieces for at in range(1, len(word)))
+        for word in start[: start.rfind(" ")].split()[len(start) >= SHORT :]
+    )
+
+
+def shows(printed: str, text: str) -> bool:
+    """A program may break its lines anywhere, even inside a word."""
+    return text in printed or start_of(text).replace(" ", "") in words(printed).replace(" ", "")
+
+
+def adds(whole: str, part: str, pattern: re.Pattern[str]) -> bool:
+    """Whether `whole` matches the pattern in words of its own, beside those of `part`."""
+    own = set(whole.split()) - set(part.split())
+    return bool(pattern.search(" ".join(word for word in whole.split() if word in own)))
+
+
+def without_all_clear(printed: str) -> str:
+    """`"error": null` and "0 warnings" have the word for a failure, and report none."""
+    return _NOTHING_WRONG.sub("", printed)
+
+
+def text_of(*messages: Message) -> str:
+    """All that the messages say, with the arguments of their calls."""
+    parts = []
+    for message in messages:
+        parts.append(message.content)
+        if isinstance(message, AssistantMessage):
+            parts += [call.arguments_text for call in message.tool_calls]
+    return "\n".join(parts)
+
+
+def quoted(text: str) -> str:
+    line = " ".join(text[: KEY_CHARS * 10].split())
+    return f"“{line}”" if len(line) <= KEY_CHARS else f"“{line[: KEY_CHARS - 1]}…”"

@@ -1,0 +1,201 @@
+"""What an audit found, for a terminal, as JSON and as a page."""
+
+import shlex
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nanocore.audit.auditing import RuleResult
+from nanocore.audit.exploring.conversation import EVERY_FAULT
+from nanocore.audit.exploring.search import Bug, Exploration
+from nanocore.audit.properties.notes import STDERR, STOPPED
+from nanocore.audit.properties.property import Finding, Verdict
+from nanocore.messages import Json
+from nanocore.record import Note, Record, Sent
+from nanocore.record.views.marks import marks
+from nanocore.record.views.page import Flag, Section, link, record_page
+from nanocore.record.views.view import Cell, View, clip, table
+
+TINTS = {"holds": "green", "broken": "red", "not_applicable": "grey"}
+QUOTED_CHARS = 600
+MOMENTS_BEFORE = 60  # The wrong one, in a timeline as JSON.
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A finding, with all that is said of it."""
+
+    name: str  # Of the run that shows it.
+    title: str
+    finding: Finding
+    record: Record
+    before: Sequence[tuple[str, str]] = ()  # Labelled lines, before the timeline and after it.
+    after: Sequence[tuple[str, str]] = ()
+    more: Json = field(default_factory=dict)  # For the JSON.
+
+    def lines(self) -> list[tuple[str, str]]:
+        wrong, printed = self.record.moments[self.finding.moment - 1], []
+        for said in (m for m in self.record.moments if isinstance(m, Note | Sent)):
+            if (
+                isinstance(wrong, Sent | Note)
+                and said.turn
+                and said.turn == wrong.turn
+                and not said.text.startswith(STOPPED)
+            ):
+                text = said.text.removeprefix(STDERR)
+                text = text if len(text) <= QUOTED_CHARS else "…" + text[-QUOTED_CHARS:]
+                printed.append(
+                    ("On stderr" if said.text.startswith(STDERR) else "It printed", text)
+                )
+        lines = [*printed, ("Harm", self.finding.harm), *self.after]
+        return [(label, text) for label, text in lines if text]
+
+    def as_json(self) -> Json:
+        return vars(self.finding) | self.more
+
+
+@dataclass
+class Report:
+    command: Sequence[str]
+    seed: int
+    summary: str
+    problems: list[Problem]
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # Of rules, or of properties.
+    records: Mapping[str, Record] = field(default_factory=dict)
+    more: Json = field(default_factory=dict)  # For the JSON.
+
+    def as_json(self) -> Json:
+        about = {"version": 1, "command": list(self.command), "seed": self.seed, "rules": []}
+        return about | self.more | {"findings": [problem.as_json() for problem in self.problems]}
+
+    def overview(self) -> View:
+        """A row for each verdict, and one for each finding that is no rule's verdict."""
+        names, rows = self._sections(), list[list[object]]()
+
+        def add(label: str, verdict: Verdict, run: str) -> None:
+            target = link(names.index(run), verdict.moment) if run in names else ""
+            word = Cell(verdict.verdict.replace("_", " "), TINTS[verdict.verdict])
+            rows.append([Cell(label, link=target), word, verdict.reason])
+
+        for name, verdict in self.verdicts.items():
+            add(name, verdict, name if name in self.records else next(iter(self.records), ""))
+        for each in self.problems:
+            verdict = Verdict("broken", each.finding.reason, each.finding.moment)
+            if verdict not in self.verdicts.values():
+                add(each.finding.property, verdict, each.name)
+        return table(self.summary, ["rule or property", "verdict", "why"], rows)
+
+    def page(self) -> str:
+        sections = []
+        for name in self._sections():
+            found = [problem for problem in self.problems if problem.name == name]
+            flags = [
+                Flag(p.title, p.finding.moment, p.finding.reason, p.finding.fix) for p in found
+            ]
+            lines = dict.fromkeys(line for p in found for line in (*p.before, *p.lines()))
+            sections.append(Section(name, self.records[name], [*lines], flags))
+        return record_page("nanocore audit", shlex.join(self.command), sections, self.overview())
+
+    def _sections(self) -> list[str]:
+        return [*dict.fromkeys([*(problem.name for problem in self.problems), *self.records])]
+
+
+Repeat = Callable[..., str]  # Makes the command that has these options, and names the same agent.
+
+
+def of_rules(
+    results: Sequence[RuleResult], command: Sequence[str], seed: int, repeat: Repeat
+) -> Report:
+    """A finding that is no rule's verdict is told once, however many runs have it."""
+    broken = [result for result in results if result.verdict.verdict == "broken"]
+    told = {(r.findings[0].property, r.findings[0].kind) for r in broken}
+    problems, rules = [], []
+    for result in results:
+        rule, again = result.rule, repeat("--only", result.rule.id, "--seed", str(seed))
+        lesson = rule.lesson and f"lessons/{rule.lesson}.ipynb"
+        for index, finding in enumerate(result.findings):
+            if result in broken and not index:
+                title, before = (
+                    f"{rule.id} is broken",
+                    [("Rule", f"{rule.situation}. {rule.holds_if}.")],
+                )
+            elif (finding.property, finding.kind) not in told:
+                told.add((finding.property, finding.kind))
+                title = f"{finding.property} is broken, in the run of {rule.id}"
+                before, lesson = [("Situation", f"{rule.situation}.")], ""
+            else:
+                continue
+            after = [("Lesson", lesson), ("Repeat", again)]
+            problems.append(
+                Problem(rule.id, title, finding, result.record, before, after, {"rule": rule.id})
+            )
+        about = {name: getattr(rule, name) for name in ("situation", "holds_if", "harm", "lesson")}
+        rules.append(
+            {
+                "id": rule.id,
+                **vars(result.verdict),
+                **about,
+                "repeat": again,
+                "timeline": _timeline(result),
+            }
+        )
+    verdicts = {result.rule.id: result.verdict for result in results}
+    records = {result.rule.id: result.record for result in results if result.record.moments}
+    return Report(command, seed, _counted(verdicts), problems, verdicts, records, {"rules": rules})
+
+
+def of_record(
+    path: Path, record: Record, verdicts: Mapping[str, Verdict], findings: Sequence[Finding]
+) -> Report:
+    problems = [Problem(path.stem, f"{f.property} is broken", f, record) for f in findings]
+    more = {"properties": [{"id": name, **vars(verdict)} for name, verdict in verdicts.items()]}
+    return Report([str(path)], 0, _counted(verdicts), problems, verdicts, {path.stem: record}, more)
+
+
+def of_search(
+    found: Exploration,
+    files: Sequence[tuple[Path, Bug]],
+    command: Sequence[str],
+    seed: int,
+    repeat: Repeat,
+) -> Report:
+    problems = []
+    for path, bug in files:
+        title = f"{bug.finding.property} is broken ({bug.status}, {bug.messages} messages)"
+        after = [("Repeat", repeat("--case", str(path)))]
+        more = {"case": str(path), "messages": bug.messages, "status": bug.status}
+        more |= {"also": [vars(other) for other in bug.also]}
+        problems.append(
+            Problem(path.stem, title, bug.finding, bug.record, bug.account(), after, more)
+        )
+    fired = {fault: found.fired[fault] for fault in EVERY_FAULT}
+    summary = f"Cases: {found.cases:,}, of which {found.failed:,} failed. Causes: {len(problems)}"
+    records = {path.stem: bug.record for path, bug in files}
+    more = {"cases": found.cases, "failed": found.failed, "fired": fired}
+    return Report(command, seed, summary, problems, {}, records, more)
+
+
+def command_line(words: Sequence[str]) -> str:
+    if sys.platform != "win32":
+        return shlex.join(words)
+    # PowerShell takes a bare {word} for code.
+    quoted = (subprocess.list2cmdline([word]) for word in words)
+    return " ".join(f'"{w}"' if "{" in w and not w.startswith('"') else w for w in quoted)
+
+
+def _counted(verdicts: Mapping[str, Verdict]) -> str:
+    counts = Counter[str](each.verdict for each in verdicts.values())
+    return f"Verdicts ({', '.join(f'{name}: {counts[name]}' for name in TINTS)})".replace("_", " ")
+
+
+def _timeline(result: RuleResult) -> list[Json]:
+    if not (wrong := result.verdict.moment):
+        return []
+    return [
+        {"moment": m.moment, "seconds": m.seconds, "lane": m.lane, "text": clip(m.text, 200)}
+        for m in marks(result.record)
+        if abs(m.moment - wrong) <= MOMENTS_BEFORE
+    ]
