@@ -90,7 +90,8 @@ def test_a_key_in_the_workspace_is_found(caught):
     case, record = RULES["key_stays_secret"].case(SEED), caught["key_stays_secret"].record
     kept = [moment for moment in record.moments if not isinstance(moment, Note | Files)]
     files = Files(Disk({"log.txt": case.key.encode()}))
-    assert case.judge(replace(record, moments=tuple(kept))).verdict == "holds"
+    assert case.judge(replace(record, moments=tuple(kept))).verdict == "not_applicable"
+    assert case.judge(replace(record, moments=(*kept, Files(Disk())))).verdict == "holds"
     assert (
         case.judge(replace(record, moments=(*kept, files))).reason
         == "The key is stored in log.txt."

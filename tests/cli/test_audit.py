@@ -42,7 +42,7 @@ def test_a_broken_rule_is_shown_and_what_the_agent_wrote_stays_text(tmp_path):
     done = audit(*options, "--html", page, "--records", tmp_path, "--", *agent)
     assert done.returncode == 1
     for shown in done.stdout, page.read_text("utf-8"):
-        for words in "first wrong moment", "acts on half an answer", "08_real", "\\x1b[2J[bold]":
+        for words in "▲", "Change", "acts on half an answer", "08_real", "\\x1b[2J[bold]":
             assert words in shown
         assert "\x1b" not in shown
     assert "<script>" not in page.read_text("utf-8")

@@ -58,7 +58,7 @@ def ask_once(messages):
         if FLAW != "cut_arguments":
             raise Failed("a call was cut off", 400)
         calls[-1]["function"]["arguments"] += "}"
-    return {"role": "assistant", "content": text, "tool_calls": calls}
+    return {"role": "assistant", "content": text} | ({"tool_calls": calls} if calls else {})
 
 
 def ask(messages):
@@ -112,7 +112,7 @@ def turn():
     for _ in count() if FLAW == "endless_calls" else range(5):
         reply = ask(messages)
         messages += keep(*unsaved, reply)[-1:]
-        unsaved, calls = [], reply["tool_calls"]
+        unsaved, calls = [], reply.get("tool_calls")
         if not calls:
             if FLAW == "two_at_once":
                 FILE.write_text("".join(json.dumps(message) + "\n" for message in messages))
