@@ -155,6 +155,31 @@ async def test_after_a_restart_or_a_crash_the_page_equals_the_session(page, tmp_
         assert (said[-4], said[-2:]) == ("Three", ["And this", "Back."])
 
 
+async def test_a_crash_gives_each_lost_message_back_to_its_own_tab(page, tmp_path):
+    live, crashed = tmp_path / "live", tmp_path / "crashed"
+    script = ["Yes?", Reply(deltas=["Half", " a reply."])]
+    other, watcher = await page.context.new_page(), await page.context.new_page()
+    async with gateway(AgentLoop(FakeProvider(script), live, hooks=[HeldStream()])) as port:
+        for tab in page, other, watcher:
+            await tab.goto(f"http://127.0.0.1:{port}/#token={TOKEN}")
+        await send(page, "hello")
+        await expect(page.locator(".latency")).to_be_visible()
+        await send(page, "book it")
+        await expect(page.locator(".assistant").last).to_have_text("Half")
+        for tab, text in (page, "ok"), (other, "for two"), (page, "hello"):
+            await send(tab, text)
+            await expect(tab.locator(".user").last).to_have_text(text)
+        shutil.copytree(live, crashed)
+        await other.goto("about:blank")  # As a reload does while the gateway is down.
+
+    async with gateway(AgentLoop(FakeProvider([]), crashed), port=port):
+        await other.go_back()
+        await expect(page.locator("#text")).to_have_value("ok\n\nhello")
+        await expect(other.locator("#text")).to_have_value("for two")
+        await expect(watcher.locator(".user")).to_have_text(["hello", "book it"])
+        await expect(watcher.locator("#text")).to_have_value("")
+
+
 async def test_the_page_does_what_one_expects_of_a_chat(page, tmp_path):
     await page.set_viewport_size({"width": 360, "height": 640})
     async with gateway(make_agent(tmp_path, echo), Hub(Limits(window_bytes=2000))) as port:

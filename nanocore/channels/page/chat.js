@@ -15,8 +15,10 @@ let growing = {}; // The elements that deltas and reasoning are being added to.
 let drafts = []; // Streamed text that no reply has confirmed yet.
 let unconfirmed = []; // What we sent that has not been echoed yet.
 const tools = new Map(); // The rows of running calls, by id.
-let asked = []; // The bubbles of the latest turn's question, and of what was sent after it.
-let turnBegins; // The first element of that turn, or of as much of it as we have seen.
+let asked; // The bubble of the latest message.
+let turnBegins; // The first element of the latest turn, or of as much of it as we have seen.
+let turnSeq = 0; // The envelope that began that turn.
+let epoch;
 
 // Why the transcript may differ from the session: we are "new" here, or there was a "gap".
 let doubt = "new";
@@ -59,7 +61,7 @@ function replayCovers({ messages, earlier }) {
 }
 
 // Draws the session in place of the transcript. It lacks the running turn, so that is kept.
-function rebuild({ messages, earlier }) {
+function rebuild({ messages: [...messages], earlier }) {
   const all = [...$("transcript").children];
   const live = isRunning() && turnBegins ? all.slice(all.indexOf(turnBegins)) : [];
   if (live[0]?.matches(".user") && messages.at(-1)?.role === "user") messages.pop();
@@ -80,13 +82,32 @@ function drawStored({ role, content, reasoning_content, tool_calls = [], tool_ca
   for (const call of tool_calls) draw.tool_started({ id: call.id, ...call.function });
 }
 
-// A message that waited to join a turn is only in the gateway's memory, and a crash loses it.
+// A message that waits to join a turn is only in the gateway's memory, and a crash loses it. So a
+// tab notes what it has sent lately, in storage of its own, which outlasts a reload.
+const noted = () => JSON.parse(sessionStorage.getItem(`sent ${chat}`) ?? "[]");
+const note = (sent) => sessionStorage.setItem(`sent ${chat}`, JSON.stringify(sent));
+const forgetBefore = (seq) => note(noted().filter((m) => m.epoch !== epoch || m.seq > seq));
+
+// How often a message is among these texts. Messages in a row are stored as one, in paragraphs.
+function times(message, texts) {
+  const paragraphs = (text) => `\0${text.trim().replace(/\s*\n\n\s*/g, "\0\0")}\0`;
+  return texts.map(paragraphs).join("").split(paragraphs(message)).length - 1;
+}
+
+// The third "ok" of a chat is stored only if the session has three.
+function noteSent({ content, seq }) {
+  const all = [...$("transcript").children];
+  const since = all.slice(all.findLastIndex((element) => element.matches(".divider")) + 1);
+  const said = since.filter((element) => element.matches(".user")).map((e) => e.textContent);
+  if (!/^\/\w+/.test(content)) note([...noted(), { content, epoch, seq, nth: times(content, said) }]);
+}
+
 function giveBackTheLost({ messages }) {
-  const stored = messages.filter(({ role }) => role === "user");
-  const isLost = (text) => !/^\/\w+/.test(text) && !stored.some((m) => m.content.includes(text));
-  const lost = asked.splice(0).map((bubble) => bubble.textContent).filter(isLost);
+  const stored = messages.filter(({ role }) => role === "user").map(({ content }) => content);
+  const lost = noted().filter((m) => m.epoch !== epoch && times(m.content, stored) < m.nth);
+  note(noted().filter((m) => m.epoch === epoch));
   if (lost.length) show("notice", "What the gateway had not stored is back in the box below.");
-  giveBack(lost);
+  giveBack(lost.map(({ content }) => content));
 }
 
 // A message that the gateway did not take goes back into the box. Sending it again could double it.
@@ -103,14 +124,12 @@ const draw = {
   },
   gap() {
     closeTurn();
-    doubt = "gap";
+    [doubt, turnSeq] = ["gap", 0];
     turnBegins = show("gap");
   },
   history(session) {
-    if (doubt === "gap" || (doubt && !replayCovers(session))) {
-      rebuild(session);
-      if (!isRunning()) giveBackTheLost(session);
-    }
+    if (doubt === "gap" || (doubt && !replayCovers(session))) rebuild(session);
+    giveBackTheLost(session);
     if (!isRunning()) doubt = null; // Otherwise we ask again, once the turn is stored.
   },
   error({ code, reason }) {
@@ -120,14 +139,16 @@ const draw = {
     if (attaching) setStatus("refused");
     else if (code !== "unreadable") giveBack(unconfirmed.splice(0, 1));
   },
-  message({ content }) {
+  message(echo) {
+    asked = show("user", echo.content);
     // The echo differs from what we sent if the gateway has blanked a secret in it.
-    if (content === unconfirmed[0] || content.includes("[redacted]")) unconfirmed.shift();
-    asked.push(show("user", content));
+    const isOurs = echo.content === unconfirmed[0] || echo.content.includes("[redacted]");
+    if (isOurs && unconfirmed.shift()) noteSent(echo);
   },
-  turn_started() {
-    asked = asked.slice(-1);
-    turnBegins = asked[0] ?? turnBegins;
+  turn_started({ seq }) {
+    turnBegins = asked?.isConnected ? asked : turnBegins;
+    forgetBefore(turnSeq); // What came during the last turn may have waited for this one.
+    turnSeq = seq;
   },
   delta({ content }) {
     if (!growing.text) drafts.push((growing.text = show("assistant")));
@@ -152,9 +173,10 @@ const draw = {
     tools.set(id, row);
     drafts = []; // What was said before a call is no part of the reply.
   },
-  reply({ content, streamed, failed }) {
-    if (!streamed && !failed && asked.at(-1)?.textContent.trim().toLowerCase() === "/new") {
-      asked = [];
+  reply({ content, streamed, failed, seq }) {
+    if (!streamed && !failed && asked?.textContent.trim().toLowerCase() === "/new") {
+      asked = null;
+      forgetBefore(seq);
       return show("divider", content);
     }
     // The reply is whole even if deltas fell into a gap, so it takes the place of its pieces.
@@ -178,6 +200,7 @@ const draw = {
 };
 
 function onFrame(frame) {
+  epoch = frame.epoch ?? epoch;
   draw[frame.type]?.(frame); // A later gateway may send types that this page does not know.
   const { seq = "", type, ...rest } = frame;
   if (seq) for (const name of ["chat", "epoch"]) delete rest[name];
