@@ -43,7 +43,6 @@ def incident(
 ) -> None:
     """Write a case to diagnose: a complaint, the evidence, and one hidden fault. Or work on one."""
     from nanocore.workbook.course.incidents import Incident
-    from nanocore.workbook.lab import draw
 
     actions = [turn is not None, run, check, hint, explain]
     if sum(actions) + (bool(roster) or seed is not None or level is not None) > 1:
@@ -56,9 +55,7 @@ def incident(
     if turn is not None:
         show(case.turn(turn))
     elif run:
-        record = case.run()
-        whose = "On a sound runtime" if case.is_graded else "On this case's runtime"
-        show(draw.stack(draw.timeline(record, title=whose), draw.requests(record)))
+        show(case.run().view())
     elif check:
         show(verdict := case.check())
         if verdict.is_right:
@@ -68,7 +65,8 @@ def incident(
         show(case.hint() if hint else case.explain())
     else:
         show(case.messages())
-        print(printable(f"Read {folder / 'README.md'}, and open {folder / 'evidence.html'}."))
+        readme, page = case.folder / "README.md", case.folder / "evidence.html"
+        print(printable(f"Read {readme}, and open {page}."))
     return None
 
 

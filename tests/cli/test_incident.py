@@ -72,6 +72,21 @@ def test_a_case_is_written_worked_on_and_checked():
     assert truth.fault not in everything_in("case")
 
 
+def test_the_readme_s_commands_work_wherever_the_learner_stands(monkeypatch):
+    top = Path.cwd()
+    monkeypatch.chdir("exercises")
+    case = Incident.make("my case", seed=3).folder.resolve()
+    readme = (case / "README.md").read_text(encoding="utf-8")
+    commands = re.findall(r"nanocore (incident [^`\n]+)", readme)
+    assert len(commands) == 6
+    for place in top, top / "exercises" / "01_one", case:
+        monkeypatch.chdir(place)
+        for command in commands if place == case else commands[:1]:
+            nanocore(command, exit_code=int("--check" in command))
+        exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], {})
+    assert list(top.rglob("case.json")) == [case / "case.json"]
+
+
 def test_another_case_is_never_written_over_work():
     nanocore("incident case --seed 3")
     before = everything_in("case")
@@ -84,6 +99,7 @@ def test_a_notebook_draws_the_same_evidence():
     case = Incident.make("case", seed=3)
     assert case.record.moments == make_case("3").record.moments
     assert "Request 2" in draw.requests(case, 2).html()
+    assert "Good morning." in case.run()._repr_html_()
     assert "0 of 10" in case.check()._repr_html_()
     Path("case/case.json").write_text('{"version": 2}')
     with pytest.raises(NanocoreError, match="newer nanocore"):

@@ -27,6 +27,7 @@ from nanocore.workbook.course.incidents.world import RECALLED, SETTINGS, World
 
 SOUND_SHARE = 0.1  # Of cases have no fault.
 TRIES = 20
+DECOYS = {1: 3, 2: 4, 3: 6}  # By level: episodes that would bring out one of its other faults.
 HARMLESS = [episodes.made_up, episodes.slow_tool, episodes.hiccup, episodes.tool_fails]
 
 
@@ -74,13 +75,19 @@ def _try(world: World, level: int, name: str, symptom: str) -> CaseFile | None:
     rng, fault, (innocent, *complaints) = world.rng, FAULTS.get(name), COMPLAINTS[symptom]
     cause = fault.episode if fault else innocent
     decoys = dict.fromkeys(f.episode for f in FAULTS.values() if f.level == level)
-    others = [*rng.sample([each for each in decoys if each != cause], 3), rng.choice(HARMLESS)]
-    if level == 3:  # Or a kill and an error would say it all.
-        others.append(episodes.bad_luck)
-    plot = cause(world, rng.choice(world.chats))
-    plots = [plot, *(each(world, rng.choice(world.chats)) for each in others)]
+    others = rng.sample([each for each in decoys if each != cause], DECOYS[level])
+    others.append(rng.choice(HARMLESS))
+    plot = cause(world, chat := rng.choice(world.chats))
+    places = world.chats
+    if level == 3:  # Or the only kill, stop or error in the user's chat would say it all.
+        others += [episodes.bad_luck, episodes.one_empty_reply, episodes.two_calls]
+        places = [*places, *[chat] * len(places)]
+    day = _day(world, [plot, *(each(world, rng.choice(places)) for each in others)])
+    if symptom == "cost":  # Whoever complains of the figures has seen some.
+        chats = dict.fromkeys(step["session"] for step in day if "session" in step)
+        day += [world.send(each, "/status") for each in chats]
     model = _Model()
-    steps = [step for each in _day(world, plots) for step in model.steps(each, rng)]
+    steps = [step for each in day for step in model.steps(each, rng)]
     record, log = play(replace(_scenario(world, []), steps=steps), name, model)
     found = breaches(record)
     if (fault.rule not in found) if fault else found:

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import secrets
+import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -47,14 +48,14 @@ TOLD = (
     "nanocore.model.failed",
 )  # Beside the narrative.
 
-PRACTICE = """```sh
-nanocore incident . --run       # your scenario, on this runtime
-nanocore incident . --check
-nanocore incident . --hint      # one more each time
-nanocore incident . --explain   # the faulty code, and the public bug that it re-creates
-```"""
+PRACTICE = """| To | Run |
+|---|---|
+| Run your scenario on this runtime | `{command} --run` |
+| Check your answer | `{command} --check` |
+| See one more hint | `{command} --hint` |
+| See the faulty code, and the public bug that it re-creates | `{command} --explain` |"""
 GRADED = f"""This case is yours alone, and is graded. Keep this folder, named `{HANDED_IN}`, at the
-top of your workbook, where `nanocore submit` finds it. `nanocore incident . --check` looks for
+top of your workbook, where `nanocore submit` finds it. `{{command}} --check` looks for
 mistakes in the two files, and `--run` runs your scenario on a sound runtime. Neither can tell you
 whether you are right."""
 
@@ -85,11 +86,25 @@ class Score(Table):
         return self.points == sum(POINTS.values())
 
 
+@dataclass(frozen=True, repr=False)
+class Run(Record):
+    """The record of a learner's scenario, which draws itself. Its name says on which runtime."""
+
+    def view(self) -> View:
+        return draw.stack(draw.timeline(self, title=self.name), draw.requests(self))
+
+    def __str__(self) -> str:
+        return str(self.view())
+
+    def _repr_html_(self) -> str:
+        return self.view()._repr_html_()
+
+
 class Incident:
     """The case in a folder. The lab's views take it as they take any evidence."""
 
     def __init__(self, folder: Path | str) -> None:
-        self.folder = Path(folder)
+        self.folder = _find(Path(folder))
         path = self.folder / ABOUT
         if not path.is_file():
             raise NanocoreError(f"There is no case in {folder}. `nanocore incident DIR` makes one.")
@@ -107,7 +122,7 @@ class Incident:
         folder = Path(folder)
         if level not in (None, *LEVELS):
             raise NanocoreError(f"There is no level {level}. They are 1 to {len(LEVELS)}.")
-        if seed is None and (folder / ABOUT).exists():
+        if seed is None and (_find(folder) / ABOUT).exists():
             found = cls(folder)
             if level in (None, found._about.get("level")):
                 return found
@@ -151,10 +166,12 @@ class Incident:
         asked = [s.table(whole=True) for s in sheets(self.record) if s.request.turn == number]
         return draw.stack(timeline, *asked, _logs(self.log).get(number, draw.stack()))
 
-    def run(self, scenario: lab.Scenario | None = None) -> Record:
+    def run(self, scenario: lab.Scenario | None = None) -> Run:
         """Run a scenario, or scenario.json, on this case's runtime. A graded case's is withheld."""
         scenario = scenario or answers.read_scenario(self._read(SCENARIO))
-        return play(scenario, self._truth.fault if self._truth else "")[0]
+        record, _ = play(scenario, self._truth.fault if self._truth else "")
+        whose = "On a sound runtime" if self.is_graded else "On this case's runtime"
+        return Run(record.moments, name=whose)
 
     def check(self) -> Score:
         """Mark the answer. Of a graded case, only the form can be checked."""
@@ -231,6 +248,22 @@ class Incident:
             return source.read(answers.MAX_BYTES + 1)
 
 
+def _find(folder: Path) -> Path:
+    """A case's README names it from the top of the workbook, and a learner may stand lower."""
+    if not folder.exists():
+        for steps in range(1, len(Path.cwd().parents) + 1):
+            if (Path(*[".."] * steps) / folder / ABOUT).is_file():
+                return Path(*[".."] * steps) / folder
+    return folder
+
+
+def _from_the_top(folder: Path) -> str:
+    """Outside a workbook, it is the name that the learner gave."""
+    whole = folder.resolve()
+    tops = (top for top in whole.parents if (top / "exercises").is_dir())
+    return (whole.relative_to(top) if (top := next(tops, None)) else folder).as_posix()
+
+
 def to_hand_in(root: Path) -> list[Path]:
     """The answers in a workbook: that in `incident/`, and those to graded cases near the top."""
     found = (path.parent for depth in (1, 2) for path in sorted(root.glob("*/" * depth + ABOUT)))
@@ -252,6 +285,8 @@ def write_case(folder: Path, case: CaseFile, *, practice: bool) -> str:
     taught = {fault.rule for fault in FAULTS.values() if fault.level <= case.level}
     rules = (f"| `{n}` | {r.wording} | {r.shows_at} |" for n, r in RULES.items() if n in taught)
     brief = Path(__file__).with_name("brief.md").read_text(encoding="utf-8")
+    name = _from_the_top(folder) if practice else HANDED_IN
+    command = f"nanocore incident {shlex.quote(name)}"
     files: dict[str, str | bytes] = {
         "README.md": brief.format(
             **about,
@@ -259,7 +294,9 @@ def write_case(folder: Path, case: CaseFile, *, practice: bool) -> str:
             desk=case.desk,
             steps=answers.MAX_STEPS,
             replies=answers.MAX_REPLIES,
-            checking=PRACTICE if practice else GRADED,
+            command=command,
+            folder=json.dumps(name, ensure_ascii=False),
+            checking=(PRACTICE if practice else GRADED).format(command=command),
             rules="\n".join(rules),
         ),
         "record.jsonl": evidence,
@@ -292,7 +329,7 @@ def read_json(path: Path, advice: str) -> Json:
 
 
 def _fold(truth: Truth) -> str:
-    """Against a glance, and no more. It is padded, or its length would tell a sound runtime."""
+    """Obfuscated, not encrypted. It is padded, or its length would tell a sound runtime."""
     return base64.b85encode(json.dumps(asdict(truth)).ljust(2000).encode()).decode()
 
 

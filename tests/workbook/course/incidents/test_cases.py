@@ -10,7 +10,7 @@ from statistics import mean
 import pytest
 
 from nanocore.audit.staging.scenario_file import load_scenario, parse_scenario
-from nanocore.record import Sent
+from nanocore.record import Received, Sent
 from nanocore.workbook.course.incidents import case as making
 from nanocore.workbook.course.incidents.answer import mark
 from nanocore.workbook.course.incidents.case import make_case, reference_scenario
@@ -157,3 +157,20 @@ def test_a_call_after_a_cut_off_reply_counts_as_answered():
     model = [{"text": "I will", "finish_reason": "length"}, calls("a"), {"text": "Done."}]
     scenario = parse_scenario({"model": model, "steps": [{"send": "Go."}]})
     assert breaches(making.play(scenario)[0]) == {}
+
+
+def test_each_level_has_more_to_read_and_the_last_has_false_leads_in_the_user_s_own_chat(cases):
+    def troubled(case):
+        turns = (t for t in case.record.turns.values() if t.moments[0].session == case.chat)
+        return sum(turn.outcome != "finished" for turn in turns)
+
+    first, second, third = ([case for case in cases if case.level == n] for n in LEVELS)
+    lengths = [mean(len(case.record.turns) for case in each) for each in (first, second, third)]
+    assert lengths[0] < lengths[1] < lengths[2] > 1.5 * lengths[0]
+    assert mean(map(troubled, third)) > 2 > mean(map(troubled, first))
+
+
+@pytest.mark.parametrize("name", ["", *(n for n, f in FAULTS.items() if f.symptom == "cost")])
+def test_whoever_complains_of_the_cost_has_seen_a_status(name):
+    case = making.case_of(name, "seed", FAULTS[name].level if name else 2, "cost")
+    assert "/status" in [m.text for m in case.record.of(Received) if m.session == case.chat]
