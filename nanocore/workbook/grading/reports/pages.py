@@ -11,12 +11,13 @@ from pathlib import Path
 import jinja2
 
 from nanocore.atomic import write_whole
+from nanocore.record.views.page import STATIC
 from nanocore.security.terminal import printable
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.marks import figure, number
 
 _templates = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
+    loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), STATIC]),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

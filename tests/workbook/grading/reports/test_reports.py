@@ -9,6 +9,8 @@ from tests.browser import page  # noqa: F401
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT, write_workbook
 from tests.workbook.grading.classroom import ONE, Classroom, zipped
 
+ODD = "Øyvind Łukasik Işık Đinh Strauß"  # noqa: RUF001
+
 
 def test_the_sheet_opens_in_a_spreadsheet_and_no_name_becomes_a_formula(room):
     names = ["=1+1", "@Zoë, B", "a;=1+1"]
@@ -66,6 +68,7 @@ def test_a_file_that_cannot_be_replaced_is_named_and_the_change_is_not_lost(room
 async def test_the_class_page_sorts_filters_and_fits_a_phone(room, page):  # noqa: F811
     long = "Wolfeschlegelsteinhausenbergerdorffvoralternwarenge"
     files = {f"Müller/{ONE}": RIGHT, f"{long}/{ONE}": NO_UPPER_LIMIT, "bo.zip": "?"}
+    files[f"{ODD}/essay.md"] = "Mine"
     room.grade(
         files | {"Müller/essay.md": "<b>My view</b>"}, points={"01": 12}, written={"essay": 2}
     )
@@ -73,15 +76,24 @@ async def test_the_class_page_sorts_filters_and_fits_a_phone(room, page):  # noq
     await page.goto((room.out / "index.html").as_uri())
     names = page.locator("#marks tbody tr:visible a").all_inner_texts
     await page.get_by_role("button", name="01").click()
-    assert await names() == ["bo", long, "Müller"]
+    assert await names() == ["bo", ODD, long, "Müller"]
+    marks = await page.locator("#marks tbody td:nth-child(4)").all_inner_texts()
+    assert marks == ["\N{EN DASH}", "(0)", "4✗", "12"]
     await page.get_by_role("button", name="01").click()
     await page.get_by_label("Show").select_option("open")
-    assert await names() == ["Müller", "bo"]
+    assert await names() == ["Müller", ODD, "bo"]
     await page.get_by_label("Name or id").fill("mull")
     assert await names() == ["Müller"]
+    for typed, found in ("lukasik", ODD), ("oyvind", ODD), ("isik dinh strauss", ODD), ("r", None):
+        await page.get_by_label("Name or id").fill(typed)
+        assert await names() == ([found] if found else ["Müller", ODD])
+    await page.get_by_role("link", name="Exercises").click()
+    await page.locator("#marks").get_by_role("link", name="Müller").click()
+    await page.go_back()
+    assert (await names(), await page.input_value("#name")) == (["Müller", ODD], "r")
     await page.get_by_text("becomes the nearer limit").click()
     assert long in await page.inner_text("#checks + div")
-    assert await page.inner_text("details .prose") == "<b>My view</b>"
+    assert await page.get_by_text("<b>My view</b>").is_visible()
     for name in ("index.html", f"feedback/{long[:50].lower()}.html"):
         await page.goto((room.out / name).as_uri())
         assert await page.evaluate("document.documentElement.scrollWidth") == 360

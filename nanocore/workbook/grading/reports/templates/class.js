@@ -1,8 +1,12 @@
 const table = document.querySelector("#marks table");
 const rows = [...table.tBodies[0].rows];
 const [name, show, shown] = ["name", "show", "shown"].map((id) => document.getElementById(id));
-// So that "muller" finds Müller.
-const plain = (text) => text.normalize("NFD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+const headers = [...table.tHead.rows[0].cells];
+
+// So that "muller" finds Müller and "lukasik" Łukasik. Unicode does not take these letters apart.
+const LETTERS = { ł: "l", ø: "o", ı: "i", đ: "d", ð: "d", ß: "ss", æ: "ae", œ: "oe", þ: "th", ħ: "h", ŧ: "t", ŋ: "n", ə: "e", ς: "σ" };
+const plain = (text) =>
+  text.normalize("NFKD").toLowerCase().replace(/[\u0300-\u036f'’ʼʻ]/g, "").replace(/./g, (c) => LETTERS[c] ?? c);
 
 function filter() {
   const words = plain(name.value).split(/[\s,]+/);
@@ -14,18 +18,34 @@ function filter() {
   shown.textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length}`;
 }
 
-function sort(header) {
-  const sign = header.ariaSort === "ascending" ? -1 : 1;
-  for (const each of table.tHead.rows[0].cells) each.ariaSort = null;
+function sort(header, sign) {
+  for (const each of headers) each.ariaSort = null;
   header.ariaSort = sign > 0 ? "ascending" : "descending";
   const text = (row) => row.cells[header.cellIndex].textContent.trim();
-  const points = (row) => (text(row) === "–" ? -1 : parseFloat(text(row)));
+  const points = (row) => parseFloat(text(row).match(/[\d.]+/) ?? -1);
   const order = header.matches(".number")
     ? (a, b) => points(a) - points(b)
     : (a, b) => text(a).localeCompare(text(b), undefined, { numeric: true });
   table.tBodies[0].append(...[...rows].sort((a, b) => sign * order(a, b)));
 }
 
-name.oninput = show.oninput = filter;
-for (const header of table.tHead.rows[0].cells) header.onclick = () => sort(header);
+// The choices are kept in the browser's history, so that Back from a student's page finds them.
+let sorted;
+const keep = () => history.replaceState({ name: name.value, show: show.value, sorted }, "");
+
+name.oninput = show.oninput = () => {
+  filter();
+  keep();
+};
+for (const header of headers) {
+  header.onclick = () => {
+    sorted = [header.cellIndex, header.ariaSort === "ascending" ? -1 : 1];
+    sort(header, sorted[1]);
+    keep();
+  };
+}
+window.onhashchange = keep;
+
+if (history.state) ({ name: name.value, show: show.value, sorted } = history.state);
+if (headers[sorted?.[0]]) sort(headers[sorted[0]], sorted[1]);
 filter();
