@@ -5,7 +5,7 @@ OUT ?= grades
 CONFIG ?= ~/.nanocore/config.json
 
 .DEFAULT_GOAL := check
-.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench browser audits windows terms
+.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench browser firefox audits windows terms
 
 # Each target installs only what it needs, unless more is there already.
 CORE := $(firstword $(wildcard .venv/ready .venv/ready-lab) .venv/ready-core)
@@ -60,6 +60,9 @@ bench: setup
 
 browser: setup
 	@$(BIN)/python -m tests.workbook.site.survey $(ARGS)
+
+firefox: setup
+	$(BIN)/python -m pytest tests/firefox/pages.py -q $(ARGS)
 
 terms: setup
 	@$(BIN)/python -m tests.workbook.grading.terms.player $(ARGS)

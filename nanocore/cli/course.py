@@ -98,6 +98,7 @@ def reset(exercise: Named) -> None:
 def _say_where_kept(backup: Path | None, root: Path) -> None:
     if backup:
         _say(f"Your work is kept in {backup.relative_to(root).as_posix()}.")
+        _say("If an editor still shows it, close the file without saving and open it again.")
 
 
 @app.command()

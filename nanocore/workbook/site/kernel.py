@@ -126,6 +126,8 @@ def _run_command(line: str) -> None:
     except SystemExit as ending:
         if isinstance(ending.code, str):
             print(ending.code, file=sys.stderr)
+    # The page then reloads any open file that the command has changed.
+    import_module("js").BroadcastChannel.new("nanocore commands").postMessage(command)
 
 
 def _defined_in(code: str) -> Iterator[str]:

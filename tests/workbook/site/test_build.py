@@ -41,7 +41,7 @@ def test_a_rebuild_replaces_only_what_a_build_wrote(tmp_path, quickly):
     assert [path.name for path in (tmp_path / "exercises").iterdir()] == ["02_tool_call"]
     assert (tmp_path / "CNAME").exists() and (tmp_path / ".git").exists()
     cells = json.loads((tmp_path / START).read_bytes())["cells"]
-    assert ["!nanocore check 02"] in [cell["source"] for cell in cells]
+    assert "!nanocore check 02" in [cell["source"] for cell in cells]
 
 
 def test_a_build_that_fails_leaves_the_last_and_says_why(tmp_path, quickly, monkeypatch):
