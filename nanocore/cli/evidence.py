@@ -34,6 +34,7 @@ def trace(
     html: HtmlOption = None,
     record: RecordOption = None,
     scenario: ScenarioOption = None,
+    request: Annotated[int | None, typer.Option(metavar="N", help="Show one, whole.")] = None,
 ) -> None:
     """Run a scenario or read a record, and show the evidence."""
     from nanocore.record.file import save
@@ -60,6 +61,8 @@ def trace(
         tell(f"Wrote {html}")
     if as_json and isinstance(seen, lab.Evidence):
         print(json.dumps(to_recording(seen), indent=2))
+    elif request is not None:
+        show(lab.draw.requests(seen, request))
     elif not html and not scenario:
         show(lab.draw.overview(seen))
         if seen.record.time == "real":  # What the model was really sent is the point of these.

@@ -100,6 +100,7 @@ def test_a_real_run_is_drawn_with_its_requests_and_becomes_a_scenario(nanocore):
         assert nanocore("agent", "--workspace", "w", "--record", "r.jsonl", "-m", message)[0] == 0
         gc.collect()  # A process that ends lets go of its record.
     assert "as 0-1 of request 1" in nanocore("trace", "r.jsonl")[1]
+    assert "Reply with ONE only." in nanocore("trace", "r.jsonl", "--request", 2)[1]
     assert "makes the same requests" in nanocore("trace", "r.jsonl", "--scenario", "s.json")[2]
     turns = json.loads(nanocore("trace", "s.json", "--json")[1])["turns"]
     assert turns[0]["returned"]["content"] == "ONE"

@@ -22,6 +22,8 @@ from nanocore.record.views.view import Cell, Several, Table, View, clip, escape,
 STATIC = Path(__file__).with_name("static")
 MAX_OPEN_MOMENTS = 120  # The timeline of a longer record starts folded.
 MAX_OPEN_MESSAGES = 400
+MAX_DETAILED = 3000  # In a longer record, only each turn's own timeline has these lanes:
+INNER_LANES = ("states", "events", "files")
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class _Writer:
             every = with_moment(record, every, moment)
         # In this order, a moment's place is where most can be read of it.
         files, turns = list(self._files(record)), list(self._turns(section, every))
+        if len(every) > MAX_DETAILED:
+            every = [mark for mark in every if not mark.turn or mark.lane not in INNER_LANES]
         lanes = in_lanes(record, every, "Timeline", self._wrong, whole=True)
         timeline = self._fold(lanes.title, self._table(lanes), len(every) <= MAX_OPEN_MOMENTS)
         for flag in section.flags:
@@ -183,7 +187,7 @@ class _Writer:
     def _cell(self, cell: Cell) -> str:
         if cell.bar is not None:
             return f'<td><meter value="{cell.bar:.3f}"></meter>'
-        content, target = escape(cell.text), cell.link
+        content, target = cell.text and escape(cell.text), cell.link
         classes = f"{cell.tint or ''} {'faint' if cell.faint else ''}".strip()
         attributes = f' class="{classes}"' if classes else ""
         if cell.moment in self._placed:
