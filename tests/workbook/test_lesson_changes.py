@@ -33,6 +33,7 @@ SUGGESTED = [
     ("15", 'fault="hang"', 'fault="none"', ["Emma is yours", "out_after_hang: 1", CHANGED]),
     ("16", "allow=True", "allow=False", ["the user declined this call"]),
     ("18", 'errors in {}."', 'errors in {}, and when each happened."', ["E1 at 09:11", CHANGED]),
+    ("19", "SEED = 0", "SEED = 1", ["✓ messages_left", "✓ fault_left"]),
 ]
 PLAUSIBLE = [
     ("03", "seconds=3.5", "seconds=2", []),
