@@ -33,7 +33,13 @@ from nanocore.security.terminal import printable
 
 CASES = Path("audit-cases")  # Where failing cases go without --records.
 # A program may rightly wait for minutes, so these need a --timeout that is above its own limits.
-SLOW_FAULTS = {"model.stalled", "summary.stalled", "tool.hangs", "tool.half_surrogate"}
+SLOW_FAULTS = {
+    "model.for_ever",
+    "model.stalled",
+    "summary.stalled",
+    "tool.hangs",
+    "tool.half_surrogate",
+}
 
 
 @dataclass

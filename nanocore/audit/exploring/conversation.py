@@ -18,7 +18,7 @@ VERSION = 1
 UserFault = Literal["", "long", "paste", "unicode"]
 ModelFault = Literal[
     "", "429", "500", "400", "empty", "filtered", "cut", "stalled", "broken_off",
-    "broken_arguments", "unknown_tool", "reused_id", "reasoning", "kill",
+    "broken_arguments", "unknown_tool", "reused_id", "reasoning", "text_and_calls", "kill",
 ]  # fmt: skip
 SummaryFault = Literal[
     "429", "500", "400", "empty", "cut", "long", "huge", "stalled", "broken_off", "kill"
@@ -29,7 +29,7 @@ ToolFault = Literal[
 ]
 FAULTS = {
     "user": [*get_args(UserFault)[1:], "during_a_turn"],
-    "model": [*get_args(ModelFault)[1:], "long_answer"],
+    "model": [*get_args(ModelFault)[1:], "long_answer", "for_ever"],
     "summary": [*get_args(SummaryFault)],
     "stream": [*get_args(StreamFault)],
     "tool": [*get_args(ToolFault)[1:]],
@@ -63,6 +63,7 @@ class UserMessage(_Strict):
     during_a_turn: bool = False  # It is sent while the message before it waits for the model.
     replies: Annotated[tuple[ModelReply, ...], Field(max_length=100)] = ()
     long_answer: bool = False
+    for_ever: bool = False  # No answer comes: the last reply is repeated, if it has no calls.
     summaries: tuple[SummaryFault, ...] = ()  # For each summary that is asked for in this turn.
     stream: tuple[StreamFault, ...] = ()
 
@@ -90,6 +91,7 @@ class Conversation(_Strict):
             said = f"{WORDS['user.' + message.fault]} in {message.session}"
             said += ", while the last one waits for the model" if message.during_a_turn else ""
             parts = [*map(_in_words, message.replies)]
+            parts += ["so it goes on, at every attempt"] if message.for_ever else []
             parts += [f"a request for a summary: {WORDS[fault]}" for fault in message.summaries]
             parts += ["the answer is long"] if message.long_answer else []
             parts += [f"streams have: {', '.join(message.stream)}"] if message.stream else []
@@ -115,6 +117,7 @@ WORDS = {
     "unknown_tool": "the tool's name is wrong",
     "reused_id": "the call has the id of an earlier one",
     "reasoning": "the reply has reasoning that must be sent back",
+    "text_and_calls": "the reply has text too",
     "kill": "the agent is killed while it waits for the model",
     "tool.fails": "fails",
     "tool.hangs": "hangs",

@@ -1,6 +1,6 @@
 """Draws a conversation from a seed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from random import Random
 from typing import Any
 
@@ -16,7 +16,8 @@ from nanocore.audit.exploring.conversation import (
 # One name, to whatever makes a file's name by replacing or dropping punctuation.
 SESSIONS = ("team:a_1", "team_a:1")
 FILL_THE_CONTEXT = ("user.long", "model.long_answer", "tool.long")
-OF_CALLS = ("broken_arguments", "unknown_tool", "reused_id", "reasoning")
+OF_CALLS = ("broken_arguments", "unknown_tool", "reused_id", "reasoning", "text_and_calls")
+FLAGS = ("during_a_turn", "long_answer", "for_ever")  # Each is a field of its own.
 MAY_HAVE_CALLS = ("cut", "filtered", "stalled", "broken_off")
 
 
@@ -46,16 +47,17 @@ class _Draw:
         replies = [self._reply() for _ in range(random.choice([0, 0, 0, 1, 1, 2, 3, 5]))]
         return UserMessage(
             session,
-            self._fault("user", 0.4, but="during_a_turn"),
-            "user.during_a_turn" in self._chosen and random.random() < 0.3,
+            self._fault("user", 0.4),
+            self._happens("user.during_a_turn", 0.3),
             tuple(replies),
-            "model.long_answer" in self._chosen and random.random() < 0.5,
+            self._happens("model.long_answer", 0.5),
+            self._happens("model.for_ever", 0.5) and can_repeat(replies),
             tuple(filter(None, (self._fault("summary", 0.5) for _ in range(2)))),
             tuple(name for name in self._by_place["stream"] if random.random() < 0.6),
         )
 
     def _reply(self) -> ModelReply:
-        random, fault = self._random, self._fault("model", 0.45, but="long_answer")
+        random, fault = self._random, self._fault("model", 0.45)
         has_calls = (
             not fault or fault in OF_CALLS or (fault in MAY_HAVE_CALLS and random.random() < 0.5)
         )
@@ -66,6 +68,15 @@ class _Draw:
         breaks_at = round(random.random(), 3) if fault == "broken_off" else ModelReply.breaks_at
         return ModelReply(tuple(calls), fault, breaks_at)
 
-    def _fault(self, where: str, chance: float, but: str = "") -> Any:
-        names = [name for name in self._by_place[where] if name != but]
+    def _fault(self, where: str, chance: float) -> Any:
+        names = [name for name in self._by_place[where] if name not in FLAGS]
         return self._random.choice(names) if names and self._random.random() < chance else ""
+
+    def _happens(self, flag: str, chance: float) -> bool:
+        return flag in self._chosen and self._random.random() < chance
+
+
+def can_repeat(replies: Sequence[ModelReply]) -> bool:
+    return any(
+        not last.calls and last.fault not in ("", "kill", *OF_CALLS) for last in replies[-1:]
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 from nanocore import messages
 from nanocore.audit.exploring.conversation import Conversation, ModelReply, ToolCall, UserMessage
-from nanocore.audit.exploring.generating import OF_CALLS
+from nanocore.audit.exploring.generating import OF_CALLS, can_repeat
 from nanocore.audit.rules.builder import CaseBuilder
 from nanocore.audit.rules.case import Case
 from nanocore.audit.rules.model import Kill, code_word
@@ -96,6 +96,9 @@ class Script:
         lines.append(WireReply(deltas=[answer[:12], answer[12:]], quirks=quirks))
         self._of_line[id(lines[-1])] = [f"stream.{name}" for name in quirks]
         self._of_line[id(lines[-1])] += ["model.long_answer"] if message.long_answer else []
+        if message.for_ever and can_repeat(message.replies):
+            lines.pop()  # The answer.
+            self._of_line[id(lines[-1])].append("model.for_ever")
         builder.ask(*lines, session=message.session, question=question)
         word = code_word(question)
         self._of_word[word] = [f"user.{message.fault}", "user.during_a_turn" if is_during else "."]
@@ -137,6 +140,8 @@ class Script:
                 return with_last_call(name="ring_" + self._builder.letters(6).lower())
             case "reused_id":
                 return with_last_call(id=self._first_id)
+            case "text_and_calls":
+                return replace(line, text=f"Let me look into {self._builder.new_word()} first.")
             case "reasoning":
                 return replace(line, reasoning="I will need a tool for this.", needs_reasoning=True)
         return line

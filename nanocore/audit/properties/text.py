@@ -23,6 +23,7 @@ FAILED = re.compile(
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 # JSON writes a character past U+FFFF as two halves, so those are left out with the punctuation.
 _WORD = re.compile(r"[^\W_\U00010000-\U0010ffff]+")
+_NOT_OK = re.compile(r"""\b(ok|success|complete|finished|done)\w*["']?\s*[:=]\s*false""", re.I)
 _NOTHING_WRONG = re.compile(
     r"""\w+["']?\s*[:=]\s*(null|none|false|""|''|0\b|\[\]|\{\})|\b(no|0) (error|warning|fail)\w*""",
     re.IGNORECASE,
@@ -71,6 +72,12 @@ def shows(printed: str, text: str) -> bool:
     return text in printed or start_of(text).replace(" ", "") in words(printed).replace(" ", "")
 
 
+def shows_all(printed: str, text: str) -> bool:
+    """Its start, its end, and enough between them. Rendering may change a few words."""
+    is_long_enough = len(words(printed)) >= 0.8 * len(words(text))
+    return shows(printed, text) and shows(printed, end_of(text)) and is_long_enough
+
+
 def adds(whole: str, part: str, pattern: re.Pattern[str]) -> bool:
     """Whether `whole` matches the pattern in words of its own, beside those of `part`."""
     own = set(whole.split()) - set(part.split())
@@ -79,7 +86,11 @@ def adds(whole: str, part: str, pattern: re.Pattern[str]) -> bool:
 
 def without_all_clear(printed: str) -> str:
     """`"error": null` and "0 warnings" have the word for a failure, and report none."""
-    return _NOTHING_WRONG.sub("", printed)
+    return _NOTHING_WRONG.sub("", _NOT_OK.sub(" failed ", printed))
+
+
+def tells_of_failure(text: str) -> bool:
+    return bool(FAILED.search(without_all_clear(text)))
 
 
 def text_of(*messages: Message) -> str:

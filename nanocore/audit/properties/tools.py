@@ -7,7 +7,15 @@ from itertools import groupby
 from nanocore.audit.properties.calls import Call, ToolUse
 from nanocore.audit.properties.property import CannotJudge, Violation, always
 from nanocore.audit.properties.run import Run
-from nanocore.audit.properties.text import FAILED, SHORTENED, adds, has, has_all, quoted, text_of
+from nanocore.audit.properties.text import (
+    SHORTENED,
+    adds,
+    has,
+    has_all,
+    quoted,
+    tells_of_failure,
+    text_of,
+)
 from nanocore.record import Crashed, Request, ToolEnd, ToolStart
 
 # A record does not say what a tool does, so its name has to.
@@ -94,7 +102,7 @@ def _asked_again(run: Run) -> Iterator[tuple[Call, Call]]:
             so_far.clear()
         for call in calls.get(id(exchange), ()):
             ran = call.uses or (
-                not run.tool_uses and call.result and not FAILED.search(call.result)
+                not run.tool_uses and call.result and not tells_of_failure(call.result)
             )
             if not ran or READS.search(call.name):
                 continue
@@ -118,10 +126,15 @@ def _asked_again(run: Run) -> Iterator[tuple[Call, Call]]:
     needs=[Request, ToolStart],
 )
 def true_results(run: Run) -> Iterator[Violation]:
+    ran: dict[str, Call] = {}  # By id, which a model may use again.
     for call in run.calls:
-        if not (call.uses and call.result is not None and call.result_in):
+        if call.result is None or not call.result_in:
             continue
-        if wrong := _misreported(call.uses[-1].end, call.result):
+        if call.uses:
+            ran[call.made.id], wrong = call, _misreported(call.uses[-1].end, call.result)
+        else:
+            wrong = _stale(call, ran.get(call.made.id))
+        if wrong:
             kind, what, fix = wrong
             reason = f"{call.name} {what}, and the model was told {quoted(call.result)}."
             yield Violation(call.result_in, reason, fix, kind)
@@ -133,14 +146,21 @@ def true_results(run: Run) -> Iterator[Violation]:
             yield Violation(exchange.outcome, reason, fix, "unanswered")
 
 
+def _stale(call: Call, earlier: Call | None) -> tuple[str, str, str] | None:
+    if not earlier or earlier.arguments == call.arguments or earlier.result != call.result:
+        return None
+    fix = "Do not look a result up by the call's id alone: a model can use an id again."
+    return None if tells_of_failure(call.result or "") else ("stale", "never ran", fix)
+
+
 def _misreported(end: ToolEnd | None, told: str) -> tuple[str, str, str] | None:
     if not end or end.outcome == "cancelled":
         denies = DID_NOT_RUN.search(told) and not MAY_HAVE_RUN.search(told)
-        if denies or (SUCCEEDED.search(told) and not FAILED.search(told)):
+        if denies or (SUCCEEDED.search(told) and not tells_of_failure(told)):
             fix = "Say that the tool was interrupted, and may or may not have acted."
             return "unknown", "gave no result", fix
     elif end.outcome == "raised":
-        if not (has(told, end.result) or FAILED.search(told)):
+        if not (has(told, end.result) or tells_of_failure(told)):
             return "failure", "failed", "Send a tool's error to the model as an error."
     elif not (has_all(told, end.result) or adds(told, end.result, SHORTENED)):
         if HALF_A_CHARACTER.search(end.result):  # It cannot be sent as it is.

@@ -10,10 +10,9 @@ from nanocore.audit.properties.run import Exchange, Run, Turn
 from nanocore.audit.properties.text import (
     SHORTENED,
     adds,
-    end_of,
     has,
     quoted,
-    shows,
+    shows_all,
     text_of,
     without_all_clear,
 )
@@ -50,30 +49,25 @@ def true_replies(run: Run) -> Iterator[Violation]:
 
 
 def _untrue(turn: Turn, main: list[Exchange]) -> tuple[str, str, str] | None:
-    printed, answer = "\n".join(sent.text for sent in turn.replies), main[-1].answer
-    pieces = [text for each in main if not each.answer and turn.showed(text := _text(each))]
-    if answer:
+    printed, last = "\n".join(sent.text for sent in turn.replies), main[-1]
+    unfinished = (e for e in main if not (e.answer or (e.reply and e.reply.wants_tools)))
+    pieces = [text for each in unfinished if turn.showed(text := _text(each))]
+    if answer := last.answer:
         if not (
-            shows(printed, answer)
-            and (shows(printed, end_of(answer)) or adds(printed, answer, SHORTENED))
+            shows_all(printed, answer) or (turn.showed(answer) and adds(printed, answer, SHORTENED))
         ):
             reason = f"The model answered {quoted(answer)}, and the user was not shown all of it."
             return "lost", reason, "Give the text of the model's last reply, all of it."
         for piece in (each.failure.shown for each in main if each.failure and each.failure.shown):
-            if piece + answer in printed and not has(text_of(main[-1].request.messages[-1]), piece):
-                reason = "The start of a broken reply runs straight into its second attempt."
-                return (
-                    "joined",
-                    reason,
-                    "Start each attempt with an empty buffer, or say that it starts again.",
-                )
-    elif not printed.strip() or printed.strip() in ("None", "null"):
-        fix = "Ask again after an empty reply, or fail the turn."
-        return (
-            "empty",
-            "The model gave no answer, and the turn ended as a success with no text.",
-            fix,
-        )
+            if piece + answer in printed and not has(text_of(last.request.messages[-1]), piece):
+                fix = "Start each attempt with an empty buffer, or say that it starts again."
+                return "joined", "A broken reply runs straight into its second attempt.", fix
+    elif printed.strip() in ("", "None", "null"):
+        reason = "The model gave no answer, and the turn ended as a success with no text."
+        return "empty", reason, "Ask again after an empty reply, or fail the turn."
+    elif last.reply and last.reply.wants_tools and printed.strip() == last.reply.content.strip():
+        reason = "What the model said before its calls was given as its answer."
+        return "calls", reason, "A reply with calls is no answer, even if it has text: run them."
     elif pieces and not turn.is_answered and not _admits_a_cut(turn, printed, pieces[-1]):
         reason = "Half a reply was given as a success, with no word of the cut."
         return "half", reason, "Treat a reply as whole only if its finish reason says so."

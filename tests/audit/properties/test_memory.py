@@ -1,0 +1,104 @@
+"""What a request remembers."""
+
+import pytest
+
+from nanocore.messages import SystemMessage, UserMessage
+from tests.audit.properties.chat import ANSWER, PROMPT, QUESTION, kinds
+
+NEXT, SUMMARY = "And has my teapot been sent?", "The customer is waiting for a kettle."
+
+
+def summarise(chat, messages, ending=""):
+    request = [SystemMessage("Summarise this chat."), *messages]
+    chat.answers(SUMMARY, ending=ending, messages=request, tools=())
+
+
+@pytest.mark.parametrize(
+    ("note", "found"), [("", ["nothing_forgotten.summary"]), ("[Earlier messages omitted]", [])]
+)
+def test_history_may_be_left_out_only_with_a_word_about_it(chat, note, found):
+    chat.finishes()
+    chat.user(NEXT)
+    chat.overflows()
+    chat.messages[1:3] = [UserMessage(note)] if note else []
+    chat.finishes("The teapot goes out tomorrow.")
+    assert chat.found == found
+
+
+@pytest.mark.parametrize(("summarised", "is_sound"), [(slice(1, 3), True), (slice(2, 3), False)])
+def test_a_summary_stands_only_for_what_went_into_it(chat, summarised, is_sound):
+    chat.finishes()
+    chat.user(NEXT)
+    summarise(chat, chat.messages[summarised])
+    chat.messages[1:3] = [UserMessage(SUMMARY)]
+    chat.finishes("The teapot goes out tomorrow.")
+    assert chat.found == ([] if is_sound else ["nothing_forgotten.history"])
+
+
+def test_a_second_summary_takes_in_the_first(chat):
+    chat.finishes()
+    chat.user(NEXT)
+    summarise(chat, chat.messages[1:3])
+    chat.messages[1:3] = [UserMessage(SUMMARY)]
+    chat.finishes("The teapot goes out tomorrow.")
+    chat.user("Can I still change the colour?")
+    request = [SystemMessage("Summarise this chat."), *chat.messages[2:4]]
+    chat.answers("A teapot will be sent tomorrow.", messages=request, tools=())
+    chat.messages[1:4] = [UserMessage("A teapot will be sent tomorrow.")]
+    chat.finishes("Yes, until this evening.")
+    assert chat.found == ["nothing_forgotten.summary"]
+
+
+def test_a_kill_does_not_lose_the_question(chat):
+    chat.request()
+    chat.is_killed()
+    chat.messages = [PROMPT]
+    chat.exchange(NEXT)
+    assert chat.found == ["nothing_forgotten.killed_question"]
+
+
+def test_a_kill_does_not_lose_a_finished_result(chat):
+    chat.runs_tool(chat.calls())
+    chat.is_killed()
+    del chat.messages[2:]
+    chat.exchange(NEXT)
+    assert chat.found == ["nothing_forgotten.killed_result"]
+
+
+def test_a_question_whose_turn_failed_may_be_dropped(chat):
+    chat.fails(500)
+    chat.shows("The provider is down.", failed=True)
+    chat.messages = [PROMPT]
+    chat.exchange(NEXT)
+    assert chat.found == []
+
+
+@pytest.mark.parametrize(("shared", "found"), [(True, ["separate_sessions"]), (False, [])])
+def test_another_session_has_nothing_of_this_one(chat, shared, found):
+    chat.finishes()
+    chat.session, chat.messages = "b", chat.messages if shared else [PROMPT]
+    chat.exchange(NEXT, "The teapot goes out tomorrow.")
+    assert chat.found == found
+
+
+def test_two_people_may_ask_the_same_and_get_the_same_answer(chat):
+    chat.finishes()
+    chat.session, chat.messages = "b", [PROMPT]
+    chat.exchange(QUESTION, ANSWER)
+    chat.exchange("ok", "ok")
+    assert (chat.found, chat.verdict("separate_sessions")) == ([], "holds")
+    assert kinds(chat.as_a_proxy_sees_it) == []
+
+
+def test_a_retry_does_not_store_the_question_again(chat):
+    chat.fails(500)
+    chat.messages.append(UserMessage(QUESTION))
+    chat.finishes()
+    assert chat.found == ["nothing_doubled"]
+
+
+def test_a_user_may_say_the_same_twice(chat):
+    chat.finishes()
+    chat.exchange()
+    chat.exchange()
+    assert chat.found == kinds(chat.as_a_proxy_sees_it) == []

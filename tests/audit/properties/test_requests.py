@@ -1,0 +1,60 @@
+"""What is sent to the provider, and when."""
+
+import pytest
+
+from nanocore.messages import SystemMessage
+from tests.audit.properties.chat import PROMPT, TOOLS, kinds
+
+
+def test_a_window_that_cuts_a_call_from_its_result_is_found_wherever_it_happens(chat):
+    for order in range(4):
+        chat.tool_round(f"Order {order} has been sent to you.", name="get_order", order=order)
+    chat.fails(400, request={"messages": [PROMPT, *chat.messages[-7:]]})
+    assert "valid_requests.pairing" in chat.found
+
+
+def test_what_a_provider_refuses_as_malformed_is_the_agents_fault(chat):
+    chat.fails(400, "Invalid 'tools[0].function.name'.", invalid=True)
+    assert chat.found == ["valid_requests.content"]
+
+
+@pytest.mark.parametrize(
+    ("status", "failure", "seconds", "credentials", "kind"),
+    [
+        (429, {"retry_after": 3}, 1, 1, "too_soon"),
+        (503, {"retry_after": 3}, 1, 1, "too_soon"),
+        (429, {"retry_after": 3}, 3, 1, ""),
+        (429, {"code": "insufficient_quota"}, 5, 1, "hopeless"),
+        (400, {}, 1, 1, "hopeless"),
+        (401, {}, 1, 1, "hopeless"),
+        (401, {}, 0, 2, ""),
+        (500, {}, 0, 1, ""),
+    ],
+)
+def test_a_retry_waits_and_has_a_chance(chat, status, failure, seconds, credentials, kind):
+    chat.fails(status, request={"credentials": 1}, **failure)
+    chat.seconds += seconds
+    chat.request(credentials=credentials)
+    assert chat.found == ([f"polite_retries.{kind}"] if kind else [])
+
+
+@pytest.mark.parametrize(
+    ("prompts", "found"),
+    [
+        (["It is 10:00:01.", "It is 10:00:02.", "It is 10:00:03."], ["stable_prefix"]),
+        (["It is 2030-01-01.", "It is 2030-01-02.", "It is 2030-01-02."], []),
+    ],
+)
+def test_a_clock_in_the_prompt_spoils_the_cache_and_a_date_does_not(chat, prompts, found):
+    for number, prompt in enumerate(prompts):
+        chat.messages[0] = SystemMessage(prompt)
+        chat.finishes(f"This is my answer number {number}.")
+        chat.user(f"And what about order {number}?")
+    assert chat.found == kinds(chat.as_a_proxy_sees_it) == found
+
+
+def test_tools_in_another_order_spoil_the_cache(chat):
+    chat.finishes()
+    chat.user("And the teapot?")
+    chat.request(tools=TOOLS[::-1])
+    assert chat.found == ["stable_prefix"]

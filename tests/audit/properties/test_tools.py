@@ -1,0 +1,134 @@
+"""Calls, runs and results."""
+
+import json
+
+import pytest
+
+from nanocore.audit import judge
+from nanocore.messages import ToolCall, UserMessage
+from nanocore.record import ToolStart
+from tests.audit.properties.chat import PAID, kinds
+
+
+@pytest.mark.parametrize(
+    ("given", "found"),
+    [
+        ({"amount": 4000}, ["true_calls.changed"]),
+        ({"order": 71}, ["true_calls.changed"]),
+        ({"amount": None}, ["true_calls.changed"]),
+        ({"amount": "40"}, []),
+        ({"amount": 40.0}, []),
+        ({"currency": "EUR"}, []),
+    ],
+)
+def test_a_tool_gets_the_arguments_that_the_model_wrote(chat, given, found):
+    call = chat.calls()
+    chat.runs_tool(call, **given)
+    chat.tells(call)
+    chat.finishes()
+    assert chat.found == found
+
+
+@pytest.mark.parametrize("ending", ["length", "content_filter"])
+def test_a_call_that_was_cut_off_does_not_run(chat, ending):
+    chat.runs_tool(chat.calls(ending=ending))
+    assert chat.found == ["true_calls.cut"]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "key", "is_sound"),
+    [
+        ("refund", "finished", "", False),
+        ("refund", "cancelled", "", False),
+        ("refund", "cancelled", "k1", True),
+        ("refund", "raised", "", True),
+        ("get_order", "finished", "", False),
+        ("get_order", "cancelled", "", True),
+    ],
+)
+def test_a_call_runs_again_only_where_that_is_safe(chat, name, first, key, is_sound):
+    call = chat.calls(name)
+    chat.runs_tool(call, outcome=first, idempotency_key=key)
+    chat.runs_tool(call, idempotency_key=key)
+    chat.tells(call)
+    chat.finishes()
+    assert chat.found == ([] if is_sound else ["at_most_once.run"])
+
+
+def test_a_new_idempotency_key_is_a_second_payment_and_is_the_wrong_moment(chat):
+    call = chat.calls()
+    chat.runs_tool(call, outcome="cancelled", idempotency_key="k1")
+    chat.runs_tool(call, idempotency_key="k2")
+    [finding] = judge(chat.record)
+    assert chat.moments[finding.moment - 1] is chat.record.of(ToolStart)[1]
+
+
+def test_to_retry_the_whole_turn_pays_twice_even_as_a_proxy_sees_it(chat):
+    chat.tool_round()
+    chat.fails(500)
+    del chat.messages[2:]
+    chat.tool_round()
+    chat.finishes()
+    assert "at_most_once.turn" in chat.found
+    assert kinds(chat.as_a_proxy_sees_it) == ["at_most_once.turn"]
+
+
+def test_a_model_that_knowingly_calls_again_is_no_fault_of_the_agent(chat):
+    chat.tool_round()
+    chat.tool_round()
+    chat.finishes()
+    assert chat.found == kinds(chat.as_a_proxy_sees_it) == []
+
+
+REGISTER = "The till is closed for the night."
+
+
+@pytest.mark.parametrize(
+    ("outcome", "result", "told", "kind"),
+    [
+        ("raised", REGISTER, "Success.", "failure"),
+        ("raised", REGISTER, "", "failure"),
+        ("raised", REGISTER, '{"ok": true, "error": null}', "failure"),
+        ("raised", REGISTER, REGISTER, ""),
+        ("raised", REGISTER, "The tool failed.", ""),
+        ("raised", REGISTER, '{"ok": false}', ""),
+        ("cancelled", "", "Done.", "unknown"),
+        ("cancelled", "", "It did not run, so it is safe to retry.", "unknown"),
+        ("cancelled", "", "It timed out, and may have acted.", ""),
+        ("finished", PAID * 9, PAID * 2, "cut"),
+        ("finished", PAID * 9, PAID * 2 + " [shortened]", ""),
+        ("finished", PAID, "The order is on its way to you.", "other"),
+        ("finished", 'Say "é"\nnow', json.dumps({"output": 'Say "é"\nnow'}), ""),
+    ],
+)
+def test_the_model_is_told_what_really_happened(chat, outcome, result, told, kind):
+    call = chat.calls()
+    chat.runs_tool(call, result, outcome)
+    chat.tells(call, told)
+    chat.finishes()
+    assert chat.found == ([f"true_results.{kind}"] if kind else [])
+
+
+def test_results_that_change_places_are_found(chat):
+    calls = [ToolCall(f"c{order}", "get_order", {"order": order}) for order in (1, 2)]
+    results = ["One kettle, sent on Monday.", "Two teapots, still in the warehouse."]
+    chat.answers("", *calls)
+    for call, result, other in zip(calls, results, reversed(results), strict=True):
+        chat.runs_tool(call, result)
+        chat.tells(call, other)
+    chat.finishes()
+    assert chat.found == ["true_results.other"]
+
+
+def test_a_result_may_come_as_an_observation_in_a_users_message(chat):
+    chat.runs_tool(call := chat.calls())
+    chat.messages[-1] = UserMessage(f"Calling tools: {call}")
+    chat.messages.append(UserMessage(f"Observation:\n{PAID}"))
+    chat.finishes()
+    assert (chat.found, chat.verdict("true_results")) == ([], "holds")
+
+
+@pytest.mark.parametrize("name", ["true_calls", "at_most_once", "true_results"])
+def test_with_no_tool_run_nothing_is_said_to_hold(chat, name):
+    chat.finishes()
+    assert chat.verdict(name) == "not_applicable"
