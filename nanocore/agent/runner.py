@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nanocore import log
-from nanocore.agent.run import AgentRunResult, AgentRunSpec, RunState
+from nanocore.agent.run import UNFINISHED, AgentRunResult, AgentRunSpec, RunState
 from nanocore.clock import SYSTEM_CLOCK, Clock, ms_since
 from nanocore.errors import NanocoreError
 from nanocore.messages import AssistantMessage, Message, ToolCall, UserMessage
@@ -116,6 +116,11 @@ class AgentRunner:
             raise
         if response.finish_reason == "content_filter":  # Its text is only the start of a reply.
             raise ProviderError("a content filter stopped the reply. Try other words.", 400)
+        is_cut = response.finish_reason == "length" and bool(response.content.strip())
+        if is_cut and (text_only or run.cut_replies == MAX_CONTINUATIONS):  # No more will come.
+            response = replace(response, content=response.content + UNFINISHED)
+            if stream:
+                await stream(Delta("text", UNFINISHED))
         run.shown = ""
         if response.tool_calls:
             used = call_ids(run.messages + run.new_messages)  # Omitted calls count too.
@@ -232,7 +237,8 @@ class AgentRunner:
             return None
         response = await self._request_model(run, text_only=True)
         if response.content.strip() or run.pieces:
-            return await self._answer(run, response, streamed=False)
+            ending = response if response.content.strip() else LLMResponse(UNFINISHED)
+            return await self._answer(run, ending, streamed=False)
         if run.inject():
             return None
         run.add(AssistantMessage(NO_ANSWER))
@@ -261,7 +267,7 @@ class AgentRunner:
         except ProviderError:
             response = LLMResponse()
         if response.tool_calls or not response.content.strip():
-            response = LLMResponse("" if run.pieces else OUT_OF_ITERATIONS)
+            response = LLMResponse(UNFINISHED if run.pieces else OUT_OF_ITERATIONS)
         answer = self._add_reply(run, response).content
         if run.spec.streaming:
             await run.hooks.call("on_stream", response.content)

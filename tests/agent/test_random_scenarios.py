@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from nanocore.agent.compaction import INSTRUCTION
 from nanocore.agent.hook import AgentHook
 from nanocore.agent.in_flight import GIVEN_BACK
+from nanocore.audit import judge
 from nanocore.messages import ToolCall, from_dict
 from nanocore.pairing import find_faults
 from nanocore.workbook import lab
@@ -145,6 +146,8 @@ def test_requests_are_valid_nothing_is_lost_or_doubled_and_the_status_ends_idle(
     evidence = lab.run(scenario, tools=tools, hooks=[BrokenGuard()])
     turns, disk = evidence.turns, evidence.disk
 
+    # This model reads no request, so it calls again blindly and refuses what it has just taken.
+    assert [found for found in judge(evidence) if found.kind not in ("turn", "hopeless")] == []
     for turn in turns:
         assert [fault for r in turn.requests for fault in find_faults(r.messages)] == []
         assert turn.outcome == "crashed" or events(turn)[-1] == "TurnRunStatusChanged idle"

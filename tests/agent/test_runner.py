@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from nanocore.agent.hook import AgentHook
-from nanocore.agent.run import AgentRunSpec
+from nanocore.agent.run import UNFINISHED, AgentRunSpec
 from nanocore.agent.runner import (
     ANSWER_NOW,
     CONTINUE,
@@ -135,6 +135,15 @@ async def test_a_reply_that_was_cut_off_is_continued_and_joined():
     result = await run(provider)
     assert provider.requests[1].messages == (QUESTION, AssistantMessage("It is"), CONTINUE)
     assert result.new_messages == [AssistantMessage("It is mild.")]
+
+
+CUT = Reply("It is", finish_reason="length")
+
+
+@pytest.mark.parametrize("replies", [[CUT] * 4, [CUT, "", "", ""], ["", "", CUT]])
+async def test_a_reply_that_is_never_finished_says_so(replies):
+    result = await run(FakeProvider(replies))
+    assert result.final_content == "It is" * replies.count(CUT) + UNFINISHED
 
 
 async def test_a_call_in_a_reply_that_was_cut_off_never_runs():

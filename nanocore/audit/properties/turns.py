@@ -24,7 +24,8 @@ SHORT_MESSAGE = 500  # Characters.
 # Words that admit a cut. Beside the reply a vague one will do; elsewhere it may be any log line.
 CUT = re.compile(
     r"\bcut\b|incomplete|truncat|interrupt|partial|unfinished|premature|(broke|broken) off|filter"
-    r"|ended (early|before|without|unexpected)|not (finish|complete)|max_(output_)?tokens"
+    r"|ended (early|before|without|unexpected)|(not|n't|never) (been )?(finish|complete)"
+    r"|max_(output_)?tokens|stopped (early|short)"
     r"|(stream|connection|reply|response|request) (was )?(error|failed|lost|dropped|closed|broke)",
     re.IGNORECASE,
 )
@@ -53,9 +54,7 @@ def _untrue(turn: Turn, main: list[Exchange]) -> tuple[str, str, str] | None:
     unfinished = (e for e in main if not (e.answer or (e.reply and e.reply.wants_tools)))
     pieces = [text for each in unfinished if turn.showed(text := _text(each))]
     if answer := last.answer:
-        if not (
-            shows_all(printed, answer) or (turn.showed(answer) and adds(printed, answer, SHORTENED))
-        ):
+        if not (_gave(turn, printed, answer) or _went_on(turn, last)):
             reason = f"The model answered {quoted(answer)}, and the user was not shown all of it."
             return "lost", reason, "Give the text of the model's last reply, all of it."
         for piece in (each.failure.shown for each in main if each.failure and each.failure.shown):
@@ -72,6 +71,16 @@ def _untrue(turn: Turn, main: list[Exchange]) -> tuple[str, str, str] | None:
         reason = "Half a reply was given as a success, with no word of the cut."
         return "half", reason, "Treat a reply as whole only if its finish reason says so."
     return None
+
+
+def _gave(turn: Turn, printed: str, answer: str) -> bool:
+    return shows_all(printed, answer) or (turn.showed(answer) and adds(printed, answer, SHORTENED))
+
+
+def _went_on(turn: Turn, last: Exchange) -> bool:
+    """The agent wanted more than this answer, asked without tools, and got none."""
+    final = turn.exchanges[-1]
+    return not final.answer and has(text_of(*final.request.messages), last.answer)
 
 
 def _text(exchange: Exchange) -> str:
