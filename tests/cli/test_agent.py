@@ -103,7 +103,7 @@ def test_stdout_holds_only_the_reply_and_cannot_steer_the_terminal(real, respx_m
         (404, None, "Check the model and apiBase", 1),
         (429, "insufficient_quota", "Add credit", 1),
         (429, None, "Wait a little", 2),
-        (400, "context_length_exceeded", "Send /new", 1),
+        (400, "context_length_exceeded", "Send a shorter message", 1),
         (503, None, "Try again later", 2),
         (None, None, "Check that the server is running", 2),
     ],
