@@ -9,7 +9,6 @@ import pkgutil
 import re
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import nanocore
@@ -36,7 +35,7 @@ def shape(thing):
 
 def snapshot():
     for module, name in PUBLIC:
-        thing = getattr(import_module(module), name)
+        thing = getattr(__import__(module, fromlist=[name]), name)  # It may be a module.
         yield f"{module}.{name}{shape(thing)}"
         if module in ("nanocore", "nanocore.workbook.lab") and inspect.isclass(thing):
             for member, value in vars(thing).items():
