@@ -95,7 +95,7 @@ def wanted_schema(body: Json) -> Json | None:
     return None
 
 
-def instance(schema: Json, text: str) -> str:
+def instance(schema: Json, text: str, number: int = 1) -> str:
     """The plainest JSON that fits a schema, with the text wherever any string may stand."""
     parts = 0
 
@@ -119,7 +119,7 @@ def instance(schema: Json, text: str) -> str:
                 items = pick(part, "prefixItems", list) or [part.get("items", {})] * count
                 return [fill(item, depth + 1) for item in items]
             case "integer" | "number":
-                return _number(part, kind == "integer")
+                return _number(part, kind == "integer", number)
         fitted = text.ljust(min(pick(part, "minLength", int), MAX_PARTS), "x")
         fitted = fitted[: pick(part, "maxLength", int) or None]
         return PLAIN.get(kind, FORMATTED.get(pick(part, "format", str), fitted))
@@ -127,8 +127,8 @@ def instance(schema: Json, text: str) -> str:
     return json.dumps(fill(schema, 0))
 
 
-def _number(schema: Json, is_whole: bool) -> float:
-    """1, or the nearest to it that is allowed. 0 would hide an amount that was multiplied."""
+def _number(schema: Json, is_whole: bool, wanted: int) -> float:
+    """`wanted` or else 1, or the nearest that is allowed. 0 would hide an amount that was multiplied."""
     limits = {name: n for name, n in schema.items() if type(n) in (int, float) and abs(n) < 1e15}
     above = limits.get("exclusiveMinimum", -math.inf)
     below = limits.get("exclusiveMaximum", math.inf)
@@ -136,7 +136,8 @@ def _number(schema: Json, is_whole: bool) -> float:
     low = max(limits.get("minimum", -math.inf), above + step)
     high = min(limits.get("maximum", math.inf), below - step)
     unit = limits.get("multipleOf", 0)
-    value: float = min(math.ceil(max(low, 1) / unit) * unit if unit > 1e-9 else max(low, 1), high)
+    least = max(low, wanted if wanted + unit <= high else 1)
+    value: float = min(math.ceil(least / unit) * unit if unit > 1e-9 else least, high)
     return math.ceil(value) if is_whole else value
 
 
