@@ -83,10 +83,6 @@ def requests(evidence: Recorded, *numbers: int) -> View:
     return stack(*(sheet.table(folded=len(every) <= MAX_FOLDED) for sheet in every))
 
 
-def each_request(record: Record) -> list[tuple[Request, View]]:
-    return [(sheet.request, sheet.table()) for sheet in sheets(record)]
-
-
 def sheets(record: Record) -> Iterator[Sheet]:
     """Each request, as what it changes in the one before. Together they take linear space."""
     answers = {m.number: m for m in record.moments if isinstance(m, Response | Failure)}

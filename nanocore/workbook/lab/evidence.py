@@ -24,7 +24,7 @@ from nanocore.record import (
     ToolStart,
 )
 from nanocore.record.views.marks import Mark, marks
-from nanocore.record.views.report import overview
+from nanocore.record.views.overview import overview
 from nanocore.security.terminal import printable
 from nanocore.workbook.lab.calls import Call
 
