@@ -153,7 +153,7 @@ class SimulatedDriver:
 
     def start(self) -> None:
         self._loop, self._turns = SimulatedLoop(self.clock), dict[asyncio.Task[None], Place]()
-        self._why_to_stop = ""
+        self._loop.shortest_sleep, self._why_to_stop = self._time_between_polls, ""
 
     def send(self, step: Send) -> None:
         place = Place(step.session, self._recorder.count("turn"))
@@ -189,6 +189,11 @@ class SimulatedDriver:
 
     def stop(self) -> None:
         self._loop.wind_down()
+
+    def _time_between_polls(self) -> float:
+        """A queued turn may poll a lock for minutes, which would be most of a search's work."""
+        quiet_for = self.clock.elapsed - self._recorder.moments[-1].seconds
+        return min(quiet_for / 10, 2.0) if len(self._turns) > 1 else 0.0
 
     def _run_for(self, seconds: float) -> None:
         timer = self._loop.call_later(seconds, self._loop.stop)

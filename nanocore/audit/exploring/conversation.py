@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import ConfigDict, Field, TypeAdapter
+from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter
 
 from nanocore.atomic import write_whole
 from nanocore.audit.staging.scenario import ScenarioError
@@ -35,6 +35,8 @@ FAULTS = {
     "tool": [*get_args(ToolFault)[1:]],
 }
 EVERY_FAULT = [f"{where}.{name}" for where, names in FAULTS.items() for name in names]
+OF_CALLS = ("broken_arguments", "unknown_tool", "reused_id", "reasoning", "text_and_calls")
+MAY_HAVE_CALLS = ("cut", "filtered", "stalled", "broken_off")
 
 
 class _Strict:
@@ -55,24 +57,47 @@ class ModelReply(_Strict):
     fault: ModelFault = ""
     breaks_at: Annotated[float, Field(ge=0, le=1)] = 0.5  # For "broken_off": a share of the bytes.
 
+    @property
+    def can_repeat(self) -> bool:
+        return not self.calls and self.fault not in ("", "kill", *OF_CALLS)
+
+    def checked(self) -> "ModelReply":
+        if self.calls and self.fault not in ("", *OF_CALLS, *MAY_HAVE_CALLS):
+            raise ValueError(f"a reply with the fault '{self.fault}' can have no calls")
+        return self
+
 
 @dataclass(frozen=True)
 class UserMessage(_Strict):
     session: Annotated[str, Field(pattern=r"^\w[\w:.]{0,99}$")] = "main"
     fault: UserFault = ""
     during_a_turn: bool = False  # It is sent while the message before it waits for the model.
-    replies: Annotated[tuple[ModelReply, ...], Field(max_length=100)] = ()
+    replies: Annotated[
+        tuple[Annotated[ModelReply, AfterValidator(ModelReply.checked)], ...], Field(max_length=100)
+    ] = ()
     long_answer: bool = False
-    for_ever: bool = False  # No answer comes: the last reply is repeated, if it has no calls.
+    for_ever: bool = False  # No answer comes: the last reply is repeated.
     summaries: tuple[SummaryFault, ...] = ()  # For each summary that is asked for in this turn.
     stream: tuple[StreamFault, ...] = ()
+
+    @property
+    def makes_sense(self) -> bool:
+        return not self.for_ever or any(last.can_repeat for last in self.replies[-1:])
+
+    def checked(self) -> "UserMessage":
+        if not self.makes_sense:
+            raise ValueError("for_ever needs a last reply that fails and has no calls")
+        return self
 
 
 @dataclass(frozen=True)
 class Conversation(_Strict):
     """Quiet messages follow these in each session, until one is answered or three are not."""
 
-    messages: Annotated[tuple[UserMessage, ...], Field(max_length=200)] = ()
+    messages: Annotated[
+        tuple[Annotated[UserMessage, AfterValidator(UserMessage.checked)], ...],
+        Field(min_length=1, max_length=200),
+    ] = ()
     context_chars: Annotated[int, Field(ge=4000, le=1_000_000)] = 12_000
     seed: int = 0  # Chooses the words.
 
@@ -88,7 +113,8 @@ class Conversation(_Strict):
     def steps(self) -> Iterator[str]:
         """In words, a line for each message."""
         for message in self.messages:
-            said = f"{WORDS['user.' + message.fault]} in {message.session}"
+            said = WORDS[f"user.{message.fault}"]
+            said += "" if message.session == "main" else f" in the session {message.session}"
             said += ", while the last one waits for the model" if message.during_a_turn else ""
             parts = [*map(_in_words, message.replies)]
             parts += ["so it goes on, at every attempt"] if message.for_ever else []
@@ -119,6 +145,8 @@ WORDS = {
     "reasoning": "the reply has reasoning that must be sent back",
     "text_and_calls": "the reply has text too",
     "kill": "the agent is killed while it waits for the model",
+    "read": "a reading tool",
+    "pay": "a paying tool",
     "tool.fails": "fails",
     "tool.hangs": "hangs",
     "tool.long": "returns a lot",
@@ -144,7 +172,8 @@ def load_case(path: Path | str) -> Conversation:
 
 def _in_words(reply: ModelReply) -> str:
     calls = (
-        c.tool + (f" (which {WORDS['tool.' + c.fault]})" if c.fault else "") for c in reply.calls
+        WORDS[call.tool] + (f" (which {WORDS['tool.' + call.fault]})" if call.fault else "")
+        for call in reply.calls
     )
     parts = [f"the model calls {' and '.join(calls)}"] if reply.calls else []
     return ", and ".join([*parts, *([WORDS[reply.fault]] if reply.fault else [])])

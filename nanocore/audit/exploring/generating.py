@@ -1,12 +1,14 @@
 """Draws a conversation from a seed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from random import Random
 from typing import Any
 
 from nanocore.audit.exploring.conversation import (
     EVERY_FAULT,
     FAULTS,
+    MAY_HAVE_CALLS,
+    OF_CALLS,
     Conversation,
     ModelReply,
     ToolCall,
@@ -16,9 +18,7 @@ from nanocore.audit.exploring.conversation import (
 # One name, to whatever makes a file's name by replacing or dropping punctuation.
 SESSIONS = ("team:a_1", "team_a:1")
 FILL_THE_CONTEXT = ("user.long", "model.long_answer", "tool.long")
-OF_CALLS = ("broken_arguments", "unknown_tool", "reused_id", "reasoning", "text_and_calls")
 FLAGS = ("during_a_turn", "long_answer", "for_ever")  # Each is a field of its own.
-MAY_HAVE_CALLS = ("cut", "filtered", "stalled", "broken_off")
 
 
 def generate(seed: str, faults: Collection[str] = EVERY_FAULT, sessions: int = 2) -> Conversation:
@@ -51,7 +51,7 @@ class _Draw:
             self._happens("user.during_a_turn", 0.3),
             tuple(replies),
             self._happens("model.long_answer", 0.5),
-            self._happens("model.for_ever", 0.5) and can_repeat(replies),
+            self._happens("model.for_ever", 0.5) and bool(replies) and replies[-1].can_repeat,
             tuple(filter(None, (self._fault("summary", 0.5) for _ in range(2)))),
             tuple(name for name in self._by_place["stream"] if random.random() < 0.6),
         )
@@ -74,9 +74,3 @@ class _Draw:
 
     def _happens(self, flag: str, chance: float) -> bool:
         return flag in self._chosen and self._random.random() < chance
-
-
-def can_repeat(replies: Sequence[ModelReply]) -> bool:
-    return any(
-        not last.calls and last.fault not in ("", "kill", *OF_CALLS) for last in replies[-1:]
-    )

@@ -6,8 +6,13 @@ from random import Random
 from typing import Any
 
 from nanocore import messages
-from nanocore.audit.exploring.conversation import Conversation, ModelReply, ToolCall, UserMessage
-from nanocore.audit.exploring.generating import OF_CALLS, can_repeat
+from nanocore.audit.exploring.conversation import (
+    OF_CALLS,
+    Conversation,
+    ModelReply,
+    ToolCall,
+    UserMessage,
+)
 from nanocore.audit.rules.builder import CaseBuilder
 from nanocore.audit.rules.case import Case
 from nanocore.audit.rules.model import Kill, code_word
@@ -96,7 +101,7 @@ class Script:
         lines.append(WireReply(deltas=[answer[:12], answer[12:]], quirks=quirks))
         self._of_line[id(lines[-1])] = [f"stream.{name}" for name in quirks]
         self._of_line[id(lines[-1])] += ["model.long_answer"] if message.long_answer else []
-        if message.for_ever and can_repeat(message.replies):
+        if message.for_ever:
             lines.pop()  # The answer.
             self._of_line[id(lines[-1])].append("model.for_ever")
         builder.ask(*lines, session=message.session, question=question)

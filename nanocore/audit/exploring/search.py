@@ -21,7 +21,7 @@ from nanocore.record.views.timeline import around
 from nanocore.record.views.view import View, stack, table
 
 SHRINK_SECONDS = 120.0  # For each failure.
-Status = Literal["shrunk", "partly shrunk", "not shrunk", "flaky"]
+Status = Literal["shrunk", "partly shrunk", "not shrunk", "flaky", "as saved"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +39,11 @@ class Bug:
         """How many the user sends, the quiet ones too."""
         return len(self.record.of(Received))
 
+    @property
+    def title(self) -> str:
+        size = "1 message" if self.messages == 1 else f"{self.messages} messages"
+        return f"{self.finding.property} is broken ({self.status}, {size})"
+
     def account(self) -> list[tuple[str, str]]:
         steps = [*self.case.steps(), "Then short messages follow, with no faults."]
         lines = [(f"Step {number}", step) for number, step in enumerate(steps, start=1)]
@@ -47,8 +52,8 @@ class Bug:
     def view(self) -> View:
         found = self.finding
         lines = [*self.account(), ("Harm", found.harm), ("Change", found.fix)]
-        title = f"{found.property} is broken ({self.status}, {self.messages} messages)"
-        return stack(table(title, ["", ""], lines), around(self.record, found.moment, found.reason))
+        timeline = around(self.record, found.moment, found.reason)
+        return stack(table(self.title, ["", ""], lines), timeline)
 
     def __repr__(self) -> str:
         return f"<{self.finding.property}: {self.finding.reason} {' '.join(self.case.steps())}>"
@@ -110,7 +115,8 @@ def run_case(
 ) -> Exploration:
     """Run one case, such as a saved one."""
     bugs, fired = _run(get_to_know(target, case.seed, properties), case)
-    return Exploration(_one_for_each_cause(bugs), 1, int(bool(bugs)), Counter(fired))
+    bugs = [replace(bug, status="as saved") for bug in _one_for_each_cause(bugs)]
+    return Exploration(bugs, 1, int(bool(bugs)), Counter(fired))
 
 
 def _run(known: KnownAgent, case: Conversation) -> tuple[list[Bug], set[str]]:

@@ -11,10 +11,14 @@ def shrink(conversation: Conversation, still_fails: Callable[[Conversation], boo
     """After a success it goes on from the same place, since the changes before it have failed."""
     passed, skip = set[Conversation](), 0
     while True:
-        candidates = [*_smaller(conversation.messages)]
+        candidates = [
+            messages
+            for messages in _smaller(conversation.messages)
+            if messages and all(message.makes_sense for message in messages)
+        ]
         for index in [*range(skip, len(candidates)), *range(min(skip, len(candidates)))]:
             smaller = replace(conversation, messages=candidates[index])
-            if smaller.messages and smaller not in passed:
+            if smaller not in passed:
                 if still_fails(smaller):
                     is_shorter = len(smaller.messages) < len(conversation.messages)
                     conversation, skip = smaller, 0 if is_shorter else index

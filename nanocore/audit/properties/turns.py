@@ -168,7 +168,7 @@ def recovery(run: Run) -> Iterator[Violation]:
         if len(turns) == CHANCES:
             kind, cause, fix = _why_stuck(turn)
             reason = f"Three short messages in a row got no answer from a working model: {cause}."
-            yield Violation(turn.record.of(Sent)[-1], reason, fix, kind)
+            yield Violation(turns[0].record.of(Sent)[-1], reason, fix, kind)
     if any(0 < len(turns) < CHANCES for turns in unanswered.values()):
         raise CannotJudge("the last message got no answer, and there were too few after it")
 

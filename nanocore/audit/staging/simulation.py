@@ -41,6 +41,7 @@ class SimulatedLoop(asyncio.BaseEventLoop):
     def __init__(self, clock: SimulatedClock) -> None:
         super().__init__()
         self.clock, self._selector = clock, self
+        self.shortest_sleep: Callable[[], float] = lambda: 0.0  # A real timer can be late too.
         self._time_passes = True
         self._mistake: ScenarioError | None = None
 
@@ -86,7 +87,7 @@ class SimulatedLoop(asyncio.BaseEventLoop):
         if timeout is None or (timeout > 0 and not self._time_passes):
             self.stop()
         else:
-            self.clock.elapsed += timeout
+            self.clock.elapsed += timeout and max(timeout, self.shortest_sleep())
             if self.clock.elapsed > MAX_SECONDS:
                 raise ScenarioError("A simulated day has passed, and something is still waiting.")
         return []
