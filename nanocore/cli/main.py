@@ -2,20 +2,10 @@
 
 import typer
 
-from nanocore.cli import (
-    agent,
-    audit,
-    course,
-    evidence,
-    gateway,
-    grade,
-    incident,
-    lessons,
-    log,
-    serve,
-    session,
-)
-from nanocore.cli.exiting import said_plainly
+from nanocore.cli import audit, grade, serve
+from nanocore.cli.console import said_plainly
+from nanocore.cli.course import incident, learning, lessons
+from nanocore.cli.runtime import agent, gateway, log, session_file, trace
 
 app = typer.Typer(
     help="A small agent runtime, and the workbook that teaches it.",
@@ -28,7 +18,8 @@ _GROUPS = {
     "Test your own agent": "audit serve trace session log agent gateway",
     "Teach": "init site grade gradescope syllabus verify rerun",
 }
-_MODULES = (agent, audit, course, evidence, gateway, grade, incident, lessons, log, serve, session)
+_MODULES = [audit, grade, serve, incident, learning, lessons]
+_MODULES += [agent, gateway, log, session_file, trace]
 _commands = {
     command.name or command.callback.__name__: command
     for module in _MODULES

@@ -15,8 +15,8 @@ def main() -> None:
         return commands.main()
 
     gc.disable()  # This process is brief, and holds little but the modules that it imports.
-    from nanocore.cli.check import run_check
-    from nanocore.cli.exiting import said_plainly
+    from nanocore.cli.console import said_plainly
+    from nanocore.cli.course.check import run_check
 
     with said_plainly():
         status = run_check(sys.argv[2:])

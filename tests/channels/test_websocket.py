@@ -9,7 +9,7 @@ from nanocore.channels.access import is_local
 from nanocore.channels.chat import Limits
 from nanocore.channels.frames import MAX_FRAME_BYTES
 from nanocore.channels.hub import Hub
-from nanocore.cli.gateway import stored_token
+from nanocore.cli.runtime.gateway import stored_token
 from nanocore.errors import NanocoreError
 from tests.channels.parts import (
     CALL,

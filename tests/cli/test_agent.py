@@ -11,7 +11,7 @@ from loguru import logger
 
 from nanocore import log
 from nanocore.cli.main import main
-from nanocore.cli.setup import open_agent
+from nanocore.cli.runtime.setup import open_agent
 from nanocore.providers import retry
 from tests.providers.wire_server import BASE, KEY, URL, chunk, events, stream
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from nanocore.cli.course import app
+from nanocore.cli.course.learning import app
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.authoring import handout
 from tests.workbook.course.toy import HEADER, NO_UPPER_LIMIT, RIGHT, write_workbook

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from nanocore.cli.setup import FAKE_NOTICE
+from nanocore.cli.runtime.setup import FAKE_NOTICE
 from tests.channels.parts import PATIENCE_S, joined, read_until, say
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 from typer.testing import CliRunner
 
-from nanocore.cli.log import app
+from nanocore.cli.runtime.log import app
 from nanocore.errors import NanocoreError
 from tests.workbook.logs.samples import append, chat, line
 

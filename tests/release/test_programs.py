@@ -136,7 +136,7 @@ print(json.dumps([
 
 
 def test_its_commands_have_the_options_that_they_had(release, capsys):
-    from nanocore.cli.check import run_check
+    from nanocore.cli.course.check import run_check
 
     today = {
         name: ["--help", *(o for each in command.params for o in each.opts + each.secondary_opts)]

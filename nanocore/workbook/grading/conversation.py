@@ -10,7 +10,7 @@ from nanocore.record.views.timeline import around, timeline
 from nanocore.workbook.course.incidents import Incident, answer
 from nanocore.workbook.course.incidents.classes import Issued, case_folder
 from nanocore.workbook.course.incidents.faults import FAULTS, Fault
-from nanocore.workbook.course.incidents.rules import RULES
+from nanocore.workbook.course.incidents.promises import RULES
 from nanocore.workbook.course.track.questions import WIDTH, what_happened
 from nanocore.workbook.grading.enrolment import Enrolment
 from nanocore.workbook.grading.intake.answers import Work

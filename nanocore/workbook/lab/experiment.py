@@ -51,7 +51,7 @@ class Experiment:
         self.workspace = parts.get("workspace") or Path(tempfile.mkdtemp(prefix="nanocore-"))
         self._scenario, self._is_scripted = scenario, "provider" not in parts
         self._driver = driver = RuntimeDriver(scenario, parts, self.workspace)
-        self._observer, self._points = driver.observer, driver.stage.points
+        self._recorder, self._points = driver.recorder, driver.stage.points
         self._steps = StepLoop(scenario.steps, driver, driver.takes_over)
         self._result: Evidence | None = None
         temporary = None if "workspace" in parts else self.workspace
@@ -70,12 +70,12 @@ class Experiment:
     @property
     def ctx(self) -> TurnContext:
         """The context of the turn that is paused."""
-        return self._points.paused_in.get(current_turn) or self._observer.turns[-1].ctx
+        return self._points.paused_in.get(current_turn) or self._recorder.turns[-1].ctx
 
     @property
     def evidence(self) -> Evidence:
         """The evidence so far. Its `turns` are live, and will move on with the experiment."""
-        seen = self._observer
+        seen = self._recorder
         return self._result or Evidence(
             seen.record_with(Files(self._driver.read_disk())),
             list(seen.turns),
@@ -104,9 +104,9 @@ class Experiment:
         return self._result
 
     def _advance(self, until: str | None) -> bool:
-        known, is_paused = len(self._observer.errors), self._steps.advance(until)
+        known, is_paused = len(self._recorder.errors), self._steps.advance(until)
         if hasattr(builtins, "get_ipython"):  # In a notebook, a typo would leave a blank cell.
-            for line in dict.fromkeys(map(describe_error, self._observer.errors[known:])):
+            for line in dict.fromkeys(map(describe_error, self._recorder.errors[known:])):
                 print(line, file=sys.stderr)
         return is_paused
 
@@ -137,9 +137,9 @@ class Experiment:
 
     def _loose_ends(self) -> list[str]:
         ends = [f"the failure at {at} was never reached" for at in sorted(self._points.failing)]
-        running = (turn for turn in self._observer.turns if turn.outcome == "running")
+        running = (turn for turn in self._recorder.turns if turn.outcome == "running")
         ends += [f"turn {turn.number} is still waiting" for turn in running]
-        script, asked = self._scenario.model, self._observer.counts["request"]
+        script, asked = self._scenario.model, self._recorder.counts["request"]
         if self._is_scripted and not callable(script) and len(script) != asked:
             ends.append(f"model: the script has {len(script)} replies for {asked} requests")
         return ends

@@ -22,8 +22,8 @@ from nanocore.channels.access import is_local
 from nanocore.log import ViewLogger
 from nanocore.messages import Json
 from nanocore.workbook.logs.follow import CAPACITY, FileFollower, Filter, MemoryFollower, Window
+from nanocore.workbook.logs.printing import entry_record
 from nanocore.workbook.logs.reading import LogError, LogFile
-from nanocore.workbook.logs.text import entry_record
 
 PAGE_ENTRIES = 2_000
 TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")

@@ -10,8 +10,8 @@ from nanocore.errors import NanocoreError
 from nanocore.workbook.course.authoring.handout import Handout, write_copy
 from nanocore.workbook.course.authoring.verify import verify
 from nanocore.workbook.course.learning import learner
+from nanocore.workbook.course.learning.check_report import Report
 from nanocore.workbook.course.learning.progress import check_all, check_one, check_stages, current
-from nanocore.workbook.course.learning.report import Report
 from nanocore.workbook.course.learning.submission import submit
 from nanocore.workbook.course.workbook import Workbook
 from tests.workbook.course.toy import HEADER, RIGHT, write_workbook

@@ -17,7 +17,7 @@ from nanocore.workbook import lab
 from nanocore.workbook.lab import nanobot
 from nanocore.workbook.lab.inside.real import RecordedLoop
 from nanocore.workbook.lab.replay.difference import first_difference
-from nanocore.workbook.lab.replay.scenario import to_scenario
+from nanocore.workbook.lab.replay.to_scenario import to_scenario
 from tests.providers.wire_server import BASE, KEY, chunk, events, stream
 
 ON_THE_WIRE = (kinds.Request, kinds.Response, kinds.Failure)

@@ -13,7 +13,7 @@ from nanocore.errors import NanocoreError
 from nanocore.record import Record
 from nanocore.workbook import lab
 from nanocore.workbook.course.incidents.case import Truth, play
-from nanocore.workbook.course.incidents.rules import RULES, breaches
+from nanocore.workbook.course.incidents.promises import RULES, breaches
 
 ANSWER, SCENARIO = "answer.toml", "scenario.json"
 NONE = "none"

@@ -22,7 +22,7 @@ from nanocore.workbook import lab
 from nanocore.workbook.course.incidents import episodes
 from nanocore.workbook.course.incidents.faults import COMPLAINTS, FAULTS, Fault
 from nanocore.workbook.course.incidents.parts import swapped_in
-from nanocore.workbook.course.incidents.rules import breaches
+from nanocore.workbook.course.incidents.promises import breaches
 from nanocore.workbook.course.incidents.world import RECALLED, SETTINGS, World
 
 SOUND_SHARE = 0.1  # Of cases have no fault.

@@ -34,7 +34,7 @@ from nanocore.workbook.course.incidents.case import (
     reference_scenario,
 )
 from nanocore.workbook.course.incidents.faults import FAULTS, LEVELS
-from nanocore.workbook.course.incidents.rules import RULES
+from nanocore.workbook.course.incidents.promises import RULES
 from nanocore.workbook.course.incidents.world import SETTINGS
 from nanocore.workbook.lab import draw
 from nanocore.workbook.logs import LogFile

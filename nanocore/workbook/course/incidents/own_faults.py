@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.incidents.faults import COMPLAINTS, FAULTS, LEVELS, Fault
-from nanocore.workbook.course.incidents.rules import RULES
+from nanocore.workbook.course.incidents.promises import RULES
 
 
 def read_faults(path: Path | None) -> dict[str, Fault]:

@@ -12,9 +12,9 @@ from nanocore.security.terminal import printable
 from nanocore.workbook.browser import IN_BROWSER
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.exercise import Exercise
+from nanocore.workbook.course.learning.check_report import Line, Report, Tone
 from nanocore.workbook.course.learning.learner import reveal_hint
 from nanocore.workbook.course.learning.progress import check_one
-from nanocore.workbook.course.learning.report import Line, Report, Tone
 from nanocore.workbook.course.workbook import NoSuchExercise, Workbook
 
 # An untrusted notebook keeps only inline styles. These read on both a light and a dark page.

@@ -11,20 +11,20 @@ from nanocore.providers.base import LLMProvider
 from nanocore.record.file import record_to
 from nanocore.tools.base import Tool
 from nanocore.tools.registry import ToolRegistry
-from nanocore.workbook.lab.inside.witness import Witness
+from nanocore.workbook.lab.inside.runtime_recorder import RuntimeRecorder
 
 
 class RecordedLoop(AgentLoop):
     def __init__(
         self, provider: LLMProvider, workspace: Path, *, record: Path, logger: Logger, **parts: Any
     ) -> None:
-        witness = record_to(record, settings=vars(parts["settings"]), kind=Witness)
-        stage, both = Stage(Scenario(steps=[]), witness, provider), TeeLogger(logger, witness)
+        recorder = record_to(record, settings=vars(parts["settings"]), kind=RuntimeRecorder)
+        stage, both = Stage(Scenario(steps=[]), recorder, provider), TeeLogger(logger, recorder)
         super().__init__(
-            stage.model, workspace, probes=[witness], bus=witness.bus(), logger=both, **parts
+            stage.model, workspace, probes=[recorder], bus=recorder.bus(), logger=both, **parts
         )
         self.tools = _WatchedTools(self.tools, stage)
-        witness.attach(self)
+        recorder.attach(self)
 
 
 class _WatchedTools(ToolRegistry):

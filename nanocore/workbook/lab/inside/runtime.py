@@ -31,7 +31,7 @@ from nanocore.session.window import HistoryWindow
 from nanocore.tools.base import Tool
 from nanocore.tools.files import file_tools
 from nanocore.workbook.lab.calls import recording_calls
-from nanocore.workbook.lab.inside.observer import Observer
+from nanocore.workbook.lab.inside.lab_recorder import LabRecorder
 
 
 class Parts(TypedDict, total=False):
@@ -56,8 +56,8 @@ class RuntimeDriver:
     def __init__(self, scenario: Scenario, parts: Parts, workspace: Path) -> None:
         self._scenario, self._parts, self._workspace = scenario, parts, workspace
         self._clock = SimulatedClock()
-        self.observer = Observer(scenario, self._clock, parts.get("logger", discard))
-        self.stage = Stage(scenario, self.observer, parts.get("provider"))
+        self.recorder = LabRecorder(scenario, self._clock, parts.get("logger", discard))
+        self.stage = Stage(scenario, self.recorder, parts.get("provider"))
         self._fixed: dict[int, FixedTool] = {}  # Their scripts go on after a crash.
 
     def start(self) -> None:
@@ -66,7 +66,7 @@ class RuntimeDriver:
         for tool in self._build_tools():
             self.agent.tools.register(self.stage.watch(tool))
         with recording_calls():  # It keeps `process_direct` as it finds it.
-            self.observer.attach(self.agent)
+            self.recorder.attach(self.agent)
         if self._scenario.model_name != Scenario.model_name:  # Or an `agent` part's own stands.
             self.agent.model = self._scenario.model_name
         self.loop = SimulatedLoop(self._clock)
@@ -88,14 +88,14 @@ class RuntimeDriver:
         return self.read_disk()
 
     def stop(self) -> None:
-        self.observer.seal()
+        self.recorder.seal()
         self._live_loop.wind_down()
 
     def takes_over(self, step: Step) -> bool:
         """Take the steps that only this runtime can."""
         match step:
             case SwitchModel(model):
-                self.observer.add(Note(describe(step)))
+                self.recorder.add(Note(describe(step)))
                 self.do(lambda agent: agent.switch_model(model))
             case Do(action):
                 self.do(action)
@@ -117,7 +117,7 @@ class RuntimeDriver:
             task.result()
 
     def read_disk(self) -> Disk:
-        keys = [*self._scenario.sessions, *(turn.ctx.session_key for turn in self.observer.turns)]
+        keys = [*self._scenario.sessions, *(turn.ctx.session_key for turn in self.recorder.turns)]
         paths = {key: self.agent.sessions.path(key) for key in dict.fromkeys(keys)}
         return Disk.read(self._workspace, paths)
 
@@ -131,7 +131,7 @@ class RuntimeDriver:
 
     async def _call_direct(self, step: Send) -> None:
         async def on_progress(progress: Progress) -> None:
-            if turn := self.observer.turn:
+            if turn := self.recorder.turn:
                 turn.callbacks.append(progress)
 
         try:
@@ -139,11 +139,11 @@ class RuntimeDriver:
                 step.text, step.session, stream=self._scenario.streaming, on_progress=on_progress
             )
         except Exception:
-            if not self.observer.turn:  # Otherwise it is evidence, and the turn has it.
+            if not self.recorder.turn:  # Otherwise it is evidence, and the turn has it.
                 raise
 
     def _build_agent(self) -> AgentLoop:
-        observer, parts, workspace = self.observer, self._parts, self._workspace
+        recorder, parts, workspace = self.recorder, self._parts, self._workspace
         return parts.get("agent", AgentLoop)(
             _Travelling(self.stage.model),
             workspace,
@@ -152,12 +152,12 @@ class RuntimeDriver:
             # A runtime that crashed is still in this process, and would never free a file lock.
             sessions=parts.get("sessions", SessionManager)(workspace, self._clock, shared=False),
             window=parts.get("window"),
-            hooks=[observer.hook(), *parts.get("hooks", ())],
-            probes=[observer, _StatePoints(self.stage), *parts.get("probes", ())],
-            bus=observer.bus(),
-            logger=observer,
+            hooks=[recorder.hook(), *parts.get("hooks", ())],
+            probes=[recorder, _StatePoints(self.stage), *parts.get("probes", ())],
+            bus=recorder.bus(),
+            logger=recorder,
             clock=self._clock,
-            new_id=observer.new_id,
+            new_id=recorder.new_id,
         )
 
     def _build_tools(self) -> list[Tool]:

@@ -28,6 +28,6 @@ class Runtime:
             driver.start()
             try:
                 case.play(driver)
-                return driver.observer.record_with(Files(driver.read_disk()))
+                return driver.recorder.record_with(Files(driver.read_disk()))
             finally:
                 driver.stop()

@@ -3,7 +3,7 @@
 from nanocore.audit.staging.scenario import Scenario
 from nanocore.audit.staging.scenario_file import parse_scenario
 from nanocore.record import Record
-from nanocore.workbook.lab.replay.scenario import to_scenario
+from nanocore.workbook.lab.replay.to_scenario import to_scenario
 
 __all__ = ["scenario_of"]
 

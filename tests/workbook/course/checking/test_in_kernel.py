@@ -10,7 +10,7 @@ import pytest
 from nanocore.workbook import browser
 from nanocore.workbook.course.checking import process, tally
 from nanocore.workbook.course.checking.job import Job
-from nanocore.workbook.course.learning.report import Report
+from nanocore.workbook.course.learning.check_report import Report
 from nanocore.workbook.course.workbook import Workbook
 
 BOOK = Workbook.find()

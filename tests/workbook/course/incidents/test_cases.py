@@ -16,7 +16,7 @@ from nanocore.workbook.course.incidents.answer import mark
 from nanocore.workbook.course.incidents.case import make_case, reference_scenario
 from nanocore.workbook.course.incidents.faults import COMPLAINTS, FAULTS, LEVELS
 from nanocore.workbook.course.incidents.folder import FIRST_ANSWER, FIRST_SCENARIO
-from nanocore.workbook.course.incidents.rules import RULES, breaches
+from nanocore.workbook.course.incidents.promises import RULES, breaches
 from nanocore.workbook.lab.scenario_file import RECORDINGS
 from tests.workbook.course.incidents.parts import answer, right_answer
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nanocore.cli.console import tell
-from nanocore.cli.setup import (
+from nanocore.cli.runtime.setup import (
     DEFAULT_WORKSPACE,
     ConfigOption,
     LogsOption,
@@ -52,7 +52,7 @@ def agent_command(
 
 async def take_turn(agent: "AgentLoop", message: str, session: str) -> None:
     """Run one turn, and show the reply as it is written. A failed turn raises NanocoreError."""
-    from nanocore.cli.screen import Screen
+    from nanocore.cli.runtime.screen import Screen
 
     if not message.strip() or not session.strip():
         raise NanocoreError("--message and --session cannot be blank")

@@ -1,14 +1,12 @@
 """`nanocore incident`: a fresh case to diagnose, for practice or for each student of a class."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nanocore.cli.console import show
+from nanocore.cli.console import say, show, tell
 from nanocore.errors import NanocoreError
-from nanocore.security.terminal import printable
 
 app = typer.Typer()
 
@@ -66,7 +64,7 @@ def incident(
     else:
         show(case.messages())
         readme, page = case.folder / "README.md", case.folder / "evidence.html"
-        print(printable(f"Read {readme}, and open {page}."))
+        say(f"Read {readme}, and open {page}.")
     return None
 
 
@@ -90,18 +88,14 @@ def _write_class(
     new = write_class(folder, pupils, seed, level, hidden and hidden / OWN_FAULTS)
     if seed is not None and abs(seed) < GUESSABLE:
         advice = "For real marks, leave --seed out, and a long one is drawn."
-        print(f"nanocore: warning: a student could guess this seed. {advice}", file=sys.stderr)
+        tell(f"nanocore: warning: a student could guess this seed. {advice}")
     kept = f", and kept {len(pupils) - len(new)}" if len(new) < len(pupils) else ""
-    print(
-        printable(f"Wrote {len(new)} cases{kept}. Give each student theirs, from {folder / CASES}.")
-    )
+    say(f"Wrote {len(new)} cases{kept}. Give each student theirs, from {folder / CASES}.")
     if reachable:
         cases = {pupil.id: case_folder(folder, pupil.id) for pupil in pupils}
         packed = {each: cases.pop(each.id) for each in reachable if each.id in cases}
         pack_folders(packed, folder / "handout.zip")
-        print(
-            printable(f"Upload {folder / 'handout.zip'} as feedback: it has {len(packed)} cases.")
-        )
+        say(f"Upload {folder / 'handout.zip'} as feedback: it has {len(packed)} cases.")
         for case in cases.values():
-            print(printable(f"  It cannot reach one student. Send {case} yourself."))
-    print(printable(f"Keep {folder / KEY} secret, and name it to `nanocore grade` as --incident."))
+            say(f"  It cannot reach one student. Send {case} yourself.")
+    say(f"Keep {folder / KEY} secret, and name it to `nanocore grade` as --incident.")

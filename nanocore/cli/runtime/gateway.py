@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nanocore.cli.setup import (
+from nanocore.cli.runtime.setup import (
     DEFAULT_WORKSPACE,
     ConfigOption,
     LogsOption,

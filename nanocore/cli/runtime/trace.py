@@ -96,7 +96,7 @@ def _write_replay(record: "Record", target: Path) -> None:
     from nanocore.audit.staging.scenario_file import parse_scenario
     from nanocore.workbook import lab
     from nanocore.workbook.lab.replay.difference import first_difference
-    from nanocore.workbook.lab.replay.scenario import to_scenario
+    from nanocore.workbook.lab.replay.to_scenario import to_scenario
 
     data = to_scenario(record)
     difference = first_difference(record, lab.run(parse_scenario(data)).record)

@@ -47,7 +47,7 @@ def _running() -> _Turn | None:
     return next((turn for turn in _turns() if turn.running), None)
 
 
-class Witness(Recorder, TurnProbe):
+class RuntimeRecorder(Recorder, TurnProbe):
     """A runtime takes it as a probe and as a log destination, and its bus from `bus()`."""
 
     @property
@@ -130,15 +130,15 @@ class Witness(Recorder, TurnProbe):
 
 
 class _WatchedBus(MessageBus):
-    def __init__(self, witness: Witness) -> None:
+    def __init__(self, recorder: RuntimeRecorder) -> None:
         super().__init__()
-        self._witness = witness
+        self._recorder = recorder
 
     async def publish_inbound(self, message: InboundMessage) -> None:
-        place = Place(message.session_key, 0, self._witness.place.turn)
-        self._witness.add(Received(message.content, on_bus=True), place)
+        place = Place(message.session_key, 0, self._recorder.place.turn)
+        self._recorder.add(Received(message.content, on_bus=True), place)
         await super().publish_inbound(message)
 
     async def publish_outbound(self, message: OutboundMessage | ProgressMessage) -> None:
-        self._witness.on_outbound(message)
+        self._recorder.on_outbound(message)
         await super().publish_outbound(message)

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nanocore.cli.console import show
-from nanocore.security.terminal import printable
+from nanocore.cli.console import say, show
 
 PAGE = 200  # Records. Laying out a table takes about a millisecond for each row.
 
@@ -42,7 +41,7 @@ def session(
         print(f"These are lines {drawn[0].line} to {drawn[-1].line}. For others, use --from LINE.")
     problems = find_problems(records)
     for line, problem in problems:
-        print(printable(f"line {line} {problem}"))
+        say(f"line {line} {problem}")
     noun = "problem" if len(problems) == 1 else "problems"
     print(f"{len(records)} records, {len(problems) or 'no'} {noun}")
     raise typer.Exit(bool(problems))

@@ -16,7 +16,7 @@ from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
-    from nanocore.workbook.course.learning.report import Line, Report
+    from nanocore.workbook.course.learning.check_report import Line, Report
 
 _COLOURS = {
     "plain": "0",
@@ -43,7 +43,7 @@ def show(lines: Iterable["Line"], *, err: bool = False) -> None:
 
 
 def open_report(folder: Path | None = None, hidden: Path | None = None) -> "Report":
-    from nanocore.workbook.course.learning.report import Report, under_make
+    from nanocore.workbook.course.learning.check_report import Report, under_make
     from nanocore.workbook.course.workbook import Workbook
 
     report = Report(Workbook.find(), under_make(), folder, hidden)

@@ -1,4 +1,4 @@
-"""The lab's witness, which keeps the runtime's live objects beside the record."""
+"""The lab's recorder, which keeps the runtime's live objects beside the record."""
 
 import copy
 import dataclasses
@@ -20,10 +20,10 @@ from nanocore.providers.base import ProviderError
 from nanocore.record import Moment, Place, Record
 from nanocore.workbook.lab.calls import current_calls
 from nanocore.workbook.lab.evidence import Outside, Turn
-from nanocore.workbook.lab.inside.witness import Witness
+from nanocore.workbook.lab.inside.runtime_recorder import RuntimeRecorder
 
 
-class Observer(Witness):
+class LabRecorder(RuntimeRecorder):
     """Outlives crashes."""
 
     def __init__(self, scenario: Scenario, clock: SimulatedClock, logger: Logger) -> None:

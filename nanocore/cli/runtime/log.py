@@ -75,19 +75,19 @@ def log(
 def _answer(
     entries: Iterable["Entry"], fields: list[str] | None, by: str | None, retell: bool, raw: bool
 ) -> Iterable[str]:
-    from nanocore.workbook.logs import text, totals, transcript
+    from nanocore.workbook.logs import printing, totals, transcript
 
     if fields:
         left_out: Counter[str] = Counter()
         sums = totals(entries, *fields, by=by, left_out=left_out)
         for name, count in left_out.items():
             tell(f"nanocore: Left out {count} value(s) of {name} that are not numbers.")
-        records, lines = text.totals_records(sums), text.totals_table(sums, fields, by)
+        records, lines = printing.totals_records(sums), printing.totals_table(sums, fields, by)
     elif retell:
         said = transcript(entries)
-        records, lines = map(text.said_record, said), text.transcript_lines(said)
+        records, lines = map(printing.said_record, said), printing.transcript_lines(said)
     else:
-        records, lines = map(text.entry_record, entries), map(text.entry_line, entries)
+        records, lines = map(printing.entry_record, entries), map(printing.entry_line, entries)
     # JSON all in ASCII is harmless in a terminal, and whole through any pipe.
     return map(json.dumps, records) if raw else lines
 

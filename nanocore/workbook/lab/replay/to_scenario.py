@@ -11,7 +11,7 @@ from nanocore.audit.staging.scenario_file import MAX_SECONDS
 from nanocore.messages import Json, Message, SystemMessage, UserMessage, to_dict
 from nanocore.record import Moment, Record
 from nanocore.record.inference import complete, definitions, told
-from nanocore.workbook.lab.replay.steps import steps_of
+from nanocore.workbook.lab.replay.to_steps import steps_of
 
 GOALS = {SetGoalTool.name: "start", CompleteGoalTool.name: "complete"}
 LIMITS = ("max_iterations", "max_tool_result_chars", "compact_after_tokens")

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from nanocore.cli.check import open_report, run_check, show
+from nanocore.cli.console import say
+from nanocore.cli.course.check import open_report, run_check, show
 from nanocore.errors import NanocoreError
-from nanocore.security.terminal import printable
 
 app = typer.Typer()
 
@@ -18,10 +18,6 @@ MaybeNamed = Annotated[str | None, typer.Argument(metavar="[EXERCISE]", help=_HE
 Hidden = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Run the hidden checks in DIR too.")
 ]
-
-
-def _say(text: str) -> None:
-    typer.echo(printable(text))
 
 
 @app.command(
@@ -74,7 +70,7 @@ def hint(exercise: MaybeNamed = None) -> None:
     report = open_report()
     if not exercise:
         if (result := current(on_route(report.book, check_all(report.book)))) is None:
-            _say("Every exercise on your route passes. Name one to see its hints.")
+            say("Every exercise on your route passes. Name one to see its hints.")
             return
         exercise = result.id
     chosen = report.book.exercise(exercise)
@@ -91,14 +87,14 @@ def reset(exercise: Named) -> None:
     backup = learner.reset(book, chosen)
     earlier = book.earlier_stages(chosen)
     state = f"is now the solution to {earlier[-1].number}" if earlier else "is as it began"
-    _say(f"{chosen.relative_file} {state}.")
+    say(f"{chosen.relative_file} {state}.")
     _say_where_kept(backup, book.root)
 
 
 def _say_where_kept(backup: Path | None, root: Path) -> None:
     if backup:
-        _say(f"Your work is kept in {backup.relative_to(root).as_posix()}.")
-        _say("If an editor still shows it, close the file without saving and open it again.")
+        say(f"Your work is kept in {backup.relative_to(root).as_posix()}.")
+        say("If an editor still shows it, close the file without saving and open it again.")
 
 
 @app.command()
@@ -115,10 +111,10 @@ def solution(
     chosen = book.exercise(exercise)
     if take:
         backup = take_solution(book, chosen)
-        _say(f"{chosen.relative_file} is now the solution to {chosen.number}.")
+        say(f"{chosen.relative_file} is now the solution to {chosen.number}.")
         _say_where_kept(backup, book.root)
     else:
-        _say(book.solution(chosen).read_text(encoding="utf-8-sig").rstrip())
+        say(book.solution(chosen).read_text(encoding="utf-8-sig").rstrip())
 
 
 @app.command()
@@ -138,9 +134,9 @@ def submit(
             warning = f"{exercise.relative_file} imports your own `{module}`, and will fail."
             show([[("bad", warning), ("plain", f" {only_one_file(exercise.file.stem)}")]])
     numbers = ", ".join(exercise.number for exercise in attempted) or "none"
-    _say(f"Wrote {file}. Exercises attempted: {numbers} (of {len(book.exercises)}).")
+    say(f"Wrote {file}. Exercises attempted: {numbers} (of {len(book.exercises)}).")
     for folder in dict.fromkeys(path.parent.relative_to(book.root) for path in answers):
-        _say(f"It also has your answer to the incident in {folder}.")
+        say(f"It also has your answer to the incident in {folder}.")
 
 
 @app.command()
@@ -167,7 +163,7 @@ def update(
         if change.note or "/." not in change.name:
             show([[("faint", f"{change.verb:>9} "), ("plain", change.name)]])
             show([("plain", f"{'':9} {line}")] for line in change.note.splitlines())
-    _say(f"Your workbook is {'now ' if changes else ''}up to date with nanocore {newer.version}.")
+    say(f"Your workbook is {'now ' if changes else ''}up to date with nanocore {newer.version}.")
 
 
 @app.command()
@@ -188,9 +184,9 @@ def init(
 
     wheel = bool(only) if wheel is None else wheel
     packed = write_copy(folder, original(), only, wheel=wheel, solutions=solutions)
-    _say(f"Wrote a workbook in {folder}. Go there and run `nanocore check`.")
+    say(f"Wrote a workbook in {folder}. Go there and run `nanocore check`.")
     if packed:
-        _say(f'Learners first run: pip install "./{packed.name}[lab]"')
+        say(f'Learners first run: pip install "./{packed.name}[lab]"')
 
 
 @app.command()
@@ -210,7 +206,7 @@ def verify(
         name = f" {chosen.id}, with its hidden checks" if chosen in extra else f" {chosen.id}"
         show([[("bad", "FAIL") if problems else ("good", "pass"), ("plain", name)]])
         for problem in problems:
-            _say("  - " + problem.replace("\n", "\n    "))
+            say("  - " + problem.replace("\n", "\n    "))
         sound = sound and not problems
         if not problems:
             chosen.note_scaffold()
@@ -222,4 +218,4 @@ def syllabus() -> None:
     """Print a plan of the course, with hours and each exercise's usual mistakes."""
     from nanocore.workbook.course.authoring.syllabus import syllabus as lines
 
-    _say("\n".join(lines(open_report().book)))
+    say("\n".join(lines(open_report().book)))
