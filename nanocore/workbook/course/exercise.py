@@ -4,6 +4,7 @@ import ast
 import codecs
 import functools
 import hashlib
+import json
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from nanocore.atomic import write_whole
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_version
 
 KINDS = ("trace", "build", "diagnose", "test")
 MAX_SOURCE_BYTES = 1_000_000
@@ -118,6 +119,19 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise NanocoreError(f"{path} is not valid UTF-8 TOML: {error}") from error
+
+
+def read_stored(path: Path, version: int, advice: str) -> dict[str, Any]:
+    """A JSON file that nanocore wrote, with its version checked. `advice` is for a damaged one."""
+    try:
+        data = json.loads(path.read_bytes())
+        require_version(data["version"], version, path)
+    except json.JSONDecodeError as error:
+        cause = f"{path}, line {error.lineno}: {error.msg}"
+        raise NanocoreError(f"{cause}. The file is damaged. {advice}") from None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise NanocoreError(f"{path} is damaged, or is another kind of file. {advice}") from None
+    return dict(data)
 
 
 @functools.lru_cache(16)

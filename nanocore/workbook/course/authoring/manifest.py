@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nanocore.atomic import write_whole
-from nanocore.errors import NanocoreError, require_version
-from nanocore.workbook.course.exercise import fingerprint
+from nanocore.errors import NanocoreError
+from nanocore.workbook.course.exercise import fingerprint, read_stored
 
 NAME = ".handout.json"
 VERSION = 1
@@ -22,15 +22,11 @@ class Manifest:
         """A workbook from nanocore 1.0 has none, and gets an empty one."""
         if not (path := root / NAME).exists():
             return cls("0", {})
-        try:
-            stored = json.loads(path.read_bytes())
-            require_version(stored["version"], VERSION, path)
-        except (ValueError, LookupError, TypeError, RecursionError):
-            stored = None
-        match stored:
+        advice = "Delete it: an update then keeps more backups."
+        match read_stored(path, VERSION, advice):
             case {"nanocore": str(nanocore), "files": dict(files)}:
                 return cls(nanocore, files)
-        raise NanocoreError(f"{path} is damaged. Delete it: an update then keeps more backups.")
+        raise NanocoreError(f"{path} is damaged. {advice}")
 
     def write(self, root: Path) -> None:
         stored = {"version": VERSION, "nanocore": self.nanocore, "files": self.files}

@@ -40,8 +40,8 @@ def run(job: Job, *, fork: bool = CAN_FORK) -> Result:
     return run_all([job], fork=fork)[0]
 
 
-def run_all(jobs: Iterable[Job], *, fork: bool = CAN_FORK, workers: int = 0) -> list[Result]:
-    """Check several answers at once, by default on every core. Results are in the jobs' order."""
+def run_all(jobs: Iterable[Job], *, fork: bool = CAN_FORK) -> list[Result]:
+    """Check several answers at once, on every core. Results are in the jobs' order."""
     if IN_BROWSER:
         from nanocore.workbook.course.checking import in_kernel
 
@@ -51,7 +51,7 @@ def run_all(jobs: Iterable[Job], *, fork: bool = CAN_FORK, workers: int = 0) -> 
     results: dict[int, Result] = {}
     try:
         while waiting or running:
-            while waiting and len(running) < (workers or os.cpu_count() or 1):
+            while waiting and len(running) < (os.cpu_count() or 1):
                 index, job = waiting.pop()
                 running[index] = _Process(job, fork)
             time.sleep(0.002)

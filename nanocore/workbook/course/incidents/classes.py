@@ -18,15 +18,10 @@ from pydantic import TypeAdapter, ValidationError
 from nanocore.atomic import write_whole
 from nanocore.errors import NanocoreError
 from nanocore.messages import Json
+from nanocore.workbook.course.exercise import read_stored
 from nanocore.workbook.course.incidents.case import Truth, case_of, make_case
 from nanocore.workbook.course.incidents.faults import FAULTS, Fault
-from nanocore.workbook.course.incidents.folder import (
-    ABOUT,
-    HANDED_IN,
-    VERSION,
-    read_json,
-    write_case,
-)
+from nanocore.workbook.course.incidents.folder import ABOUT, HANDED_IN, VERSION, write_case
 from nanocore.workbook.course.incidents.own_faults import known, read_faults
 
 KEY, CASES = "key.json", "cases"
@@ -57,7 +52,7 @@ class Key:
     def read(cls, path: Path) -> "Key":
         path = path / KEY if path.is_dir() else path
         advice = f"The key is the {KEY} that `nanocore incident --class` wrote."
-        data = read_json(path, advice)
+        data = read_stored(path, VERSION, advice)
         try:
             own = (path.parent / data["faults"]).resolve() if "faults" in data else None
             key = cls(int(data["seed"]), data["level"], {}, own)

@@ -13,7 +13,7 @@ from random import Random
 from typing import Self
 
 from nanocore.atomic import write_whole
-from nanocore.errors import NanocoreError, require_version
+from nanocore.errors import NanocoreError
 from nanocore.jsonl import dump_line
 from nanocore.log import Entry
 from nanocore.messages import Json
@@ -24,6 +24,7 @@ from nanocore.record.views.requests import sheets
 from nanocore.record.views.timeline import around
 from nanocore.record.views.view import Cell, Table, View
 from nanocore.workbook import lab
+from nanocore.workbook.course.exercise import read_stored
 from nanocore.workbook.course.incidents import answer as answers
 from nanocore.workbook.course.incidents.answer import ANSWER, NONE, POINTS, SCENARIO, Part
 from nanocore.workbook.course.incidents.case import (
@@ -42,11 +43,8 @@ from nanocore.workbook.logs import LogFile
 VERSION = 1
 ABOUT = "case.json"
 HANDED_IN = "incident"  # The folder in a workbook that `submit` takes along.
-TOLD = (
-    "nanocore.usage",
-    "nanocore.tool.finished",
-    "nanocore.model.failed",
-)  # Beside the narrative.
+# The events that a turn's log shows beside the narrative.
+TOLD = ("nanocore.usage", "nanocore.tool.finished", "nanocore.model.failed")
 
 PRACTICE = """| To | Run |
 |---|---|
@@ -108,7 +106,7 @@ class Incident:
         path = self.folder / ABOUT
         if not path.is_file():
             raise NanocoreError(f"There is no case in {folder}. `nanocore incident DIR` makes one.")
-        self._about = about = read_json(path, "Make the case again, or ask for another copy.")
+        self._about = about = read_stored(path, VERSION, "Make it again, or ask for another copy.")
         try:
             self.complaint = f"{about['chat']} writes: {about['complaint']}"
             self._hints_seen = int(about.get("hints", 0))
@@ -314,18 +312,6 @@ def write_case(folder: Path, case: CaseFile, *, practice: bool) -> str:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
     return tag
-
-
-def read_json(path: Path, advice: str) -> Json:
-    """A file that nanocore wrote, with its version checked."""
-    try:
-        data = json.loads(path.read_bytes())
-        require_version(data["version"], VERSION, path)
-    except json.JSONDecodeError as error:
-        raise NanocoreError(f"{path}, line {error.lineno}: {error.msg}. {advice}") from None
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise NanocoreError(f"{path} is damaged, or is another kind of file. {advice}") from None
-    return dict(data)
 
 
 def _fold(truth: Truth) -> str:

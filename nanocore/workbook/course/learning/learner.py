@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from nanocore.atomic import write_whole
-from nanocore.errors import NanocoreError, require_version
+from nanocore.errors import NanocoreError
 from nanocore.workbook.course.checking.results import Result
-from nanocore.workbook.course.exercise import Exercise
+from nanocore.workbook.course.exercise import Exercise, read_stored
 from nanocore.workbook.course.workbook import Workbook
 
 PROGRESS = ".nanocore/progress.json"
@@ -48,15 +48,11 @@ def _read_progress(book: Workbook) -> dict[str, Any]:
     path = book.root / PROGRESS
     if not path.exists():
         return {"version": PROGRESS_VERSION, "hints": {}}
-    try:
-        progress: dict[str, Any] = json.loads(path.read_bytes())
-        require_version(progress["version"], PROGRESS_VERSION, path)
-    except (ValueError, LookupError, TypeError):
-        progress = {}
-    match progress:
+    advice = "It holds only your hints and route: delete it."
+    match progress := read_stored(path, PROGRESS_VERSION, advice):
         case {"hints": dict(hints)} if {*map(type, hints.values())} <= {int}:
             return progress
-    raise NanocoreError(f"{path} is damaged. It holds only your hints and route: delete it.")
+    raise NanocoreError(f"{path} is damaged. {advice}")
 
 
 def reset(book: Workbook, exercise: Exercise) -> Path | None:
