@@ -91,12 +91,11 @@ class Report:
     def page(self) -> str:
         sections = []
         for name in self._sections():
-            found = [problem for problem in self.problems if problem.name == name]
-            flags = [
-                Flag(p.title, p.finding.moment, p.finding.reason, p.finding.fix) for p in found
-            ]
-            lines = dict.fromkeys(line for p in found for line in (*p.before, *p.lines()))
-            sections.append(Section(name, self.records[name], [*lines], flags))
+            flags = []
+            for p in (problem for problem in self.problems if problem.name == name):
+                after = [("Change", p.finding.fix), *p.lines()]
+                flags.append(Flag(p.title, p.finding.moment, p.finding.reason, p.before, after))
+            sections.append(Section(name, self.records[name], flags))
         return record_page("nanocore audit", shlex.join(self.command), sections, self.overview())
 
     def _sections(self) -> list[str]:

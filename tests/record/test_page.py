@@ -30,9 +30,9 @@ def chats(turns, sessions=("a", "b", "c")):
 
 def report(record):
     overview = table("Verdicts", ["why"], [[Cell("to the moment", link=link(1, 40))]])
-    flags = [Flag(MARKUP, 40, "It forgot.", MARKUP), Flag("nowhere", None, MARKUP)]
+    flags = [Flag(MARKUP, 40, "It forgot.", [(MARKUP, MARKUP)]), Flag("nowhere", None, MARKUP)]
     paid = Record((ToolStart(1, MARKUP, {MARKUP: 4200}, session=MARKUP, turn=1),))
-    sections = [Section(MARKUP, paid), Section("Broken", record, [(MARKUP, MARKUP)], flags)]
+    sections = [Section(MARKUP, paid), Section("Broken", record, flags)]
     return record_page(MARKUP, MARKUP, sections, overview)
 
 

@@ -25,6 +25,8 @@ MAX_OPEN_MESSAGES = 400
 MAX_DETAILED = 3000  # In a longer record, only each turn's own timeline has these lanes:
 INNER_LANES = ("states", "events", "files")
 
+Lines = Sequence[tuple[str, str]]  # Each a label and its text.
+
 
 @dataclass(frozen=True)
 class Flag:
@@ -33,14 +35,14 @@ class Flag:
     label: str
     moment: int | None  # Counted from 1.
     reason: str
-    fix: str = ""
+    before: Lines = ()  # Shown before the moments around it, such as the steps that led there.
+    after: Lines = ()
 
 
 @dataclass(frozen=True)
 class Section:
     heading: str
     record: Record
-    lines: Sequence[tuple[str, str]] = ()  # Each a label and its text.
     flags: Sequence[Flag] = ()
     for_turns: Mapping[int, View] = field(default_factory=dict)  # More to show in a turn.
     last: Sequence[View] = ()
@@ -98,10 +100,10 @@ class _Writer:
         if len(every) > MAX_DETAILED:
             every = [mark for mark in every if not mark.turn or mark.lane not in INNER_LANES]
         lanes = in_lanes(record, every, "Timeline", self._wrong, whole=True)
-        timeline = self._fold(lanes.title, self._table(lanes), len(every) <= MAX_OPEN_MOMENTS)
+        is_open = not self._wrong and len(every) <= MAX_OPEN_MOMENTS  # A flag draws its own.
+        timeline = self._fold(lanes.title, self._table(lanes), is_open)
         for flag in section.flags:
             yield self._flag(record, flag)
-        yield _lines(section.lines)
         if (said := talk(record, "Messages", self._wrong)).rows:
             is_open = not section.flags and len(said.rows) <= MAX_OPEN_MESSAGES
             yield self._fold(f"Messages ({len(said.rows)})", self._table(said, "talk"), is_open)
@@ -113,8 +115,8 @@ class _Writer:
         if flag.moment and flag.moment <= len(record.moments):
             where = f', at <a href="#{self._prefix}moment-{flag.moment}">#{flag.moment}</a>'
             window = self.view(around(record, flag.moment, flag.reason), "lanes")
-        said = _lines([("Reason", flag.reason), ("Change", flag.fix)])
-        return f'\n<div class="flag"><h3>✗ {escape(flag.label)}{where}</h3>{said}{window}</div>'
+        said = _lines([*flag.before, ("Reason", flag.reason)]) + window + _lines(flag.after)
+        return f'\n<div class="flag"><h3>✗ {escape(flag.label)}{where}</h3>{said}</div>'
 
     def _turns(self, section: Section, every: list[Mark]) -> Iterator[str]:
         record = section.record
@@ -204,10 +206,12 @@ class _Writer:
 
 def _table(columns: Sequence[str], rows: list[str], kind: str) -> str:
     head = "".join(f"<th>{escape(name)}" for name in columns)
+    if kind == "lanes":  # A phone has no heading to say what these numbers are.
+        kind = " ".join([kind, *(name for name in ("ms", "turn") if name in columns)])
     return f'<div class="{kind}"><table><thead><tr>{head}<tbody>{"".join(rows)}</table></div>'
 
 
-def _lines(lines: Sequence[tuple[str, str]]) -> str:
+def _lines(lines: Lines) -> str:
     pairs = (f"<dt>{escape(label)}</dt><dd>{escape(text)}</dd>" for label, text in lines if text)
     return f"<dl>{''.join(pairs)}</dl>"
 
