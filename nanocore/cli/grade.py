@@ -13,7 +13,7 @@ from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
     from nanocore.workbook.grading.grader import Grader
-    from nanocore.workbook.grading.reports.class_page import Outcome
+    from nanocore.workbook.grading.reports.outcome import Outcome
 
 app = typer.Typer()
 
@@ -37,6 +37,7 @@ Void = Annotated[
 
 @app.command()
 def grade(
+    context: typer.Context,
     submissions: Annotated[
         Path | None,
         typer.Argument(
@@ -107,24 +108,11 @@ def grade(
     from nanocore.workbook.grading.options import Decisions, Options
     from nanocore.workbook.grading.sandbox.pools import dask_workers, local_workers
 
-    given = {
-        "only": only and only.replace(",", " ").split(),
-        "seed": seed,
-        "points": points,
-        "hidden": hidden,
-        "reveal": reveal,
-        "void": void,
-        "written": written and dict(map(_written, written)),
-        "incident": incident,
-        "conversation": conversation,
-        "adjust": adjust,
-        "gradebook": gradebook,
-        "column": column,
-        "match": match and dict(map(_match, match)),
-        "drop": drop,
-        "scale": scale,
-    }
-    options = {name: value for name, value in given.items() if value not in (None, "")}
+    given = {name: context.params[name] for name in Options.model_fields}
+    given["only"] = only and [only]
+    given["written"] = written and dict(map(_written, written))
+    given["match"] = match and dict(map(_match, match))
+    options = {name: value for name, value in given.items() if value not in (None, "", ())}
     once = Decisions(
         whose, [*map(_version, use or ())], [*map(_version, confirm or ())], same_assignment
     )
@@ -142,9 +130,9 @@ def grade(
             console.print("Stopping. Run the same command again to resume.")
             raise
     _summarise(grader, outcome)
-    _say(f"The seed is {outcome.about.seed}. Runs of the checks that were needed: {outcome.runs}.")
+    _say(f"The seed is {outcome.seed}. Runs of the checks that were needed: {outcome.runs}.")
     _say(f"Open {out / 'index.html'}. The marks are in {out / 'grades.csv'}.")
-    if grader.has_gradebook:
+    if grader.gradebook:
         _say(f"The gradebook to upload is {out / 'upload.csv'}.")
     if (out / "feedback.zip").exists():
         _say(f"The feedback to upload is {out / 'feedback.zip'}.")
@@ -182,7 +170,7 @@ def _warn(gaps: list[str]) -> None:
 
 
 def _summarise(grader: "Grader", outcome: "Outcome") -> None:
-    rows = outcome.summary.rows
+    rows = outcome.grades
     counts = Counter(row.status for row in rows).most_common()
     _say(f"Students: {len(rows)} ({', '.join(f'{count} {status}' for status, count in counts)}).")
     if grader.kept:
@@ -190,7 +178,7 @@ def _summarise(grader: "Grader", outcome: "Outcome") -> None:
     _list("Notes:", outcome.notes)
     changes = outcome.changes.items()
     _list("Marks that changed:", [f"{s.label}: {', '.join(map(str, own))}" for s, own in changes])
-    flagged = outcome.summary.flagged
+    flagged = outcome.flagged
     _list("Needs a look:", [f"{r.student.label} ({r.status}): {r.concerns[0]}" for r in flagged])
     # What has a command is shown whole: a mark waits for each.
     to_settle = sum("\n" in note for note in outcome.upload_notes)
@@ -219,11 +207,13 @@ def gradescope(
     from nanocore.workbook.grading.marking.assignment import Assignment
     from nanocore.workbook.grading.marking.marks import figure
     from nanocore.workbook.grading.marking.store import new_seed
+    from nanocore.workbook.grading.options import Options
     from nanocore.workbook.grading.sandbox.confinement import keep_private
 
     book = Workbook.find()
     keep_private(book.root, file, hidden)
-    assignment = Assignment.load(book, only, points, hidden, void or ())
+    options = Options(only=[only or ""], points=points, hidden=hidden, void=void or [])
+    assignment = Assignment.load(book, options)
     seed = new_seed() if seed is None else seed
     build(assignment, seed, file, bool(reveal))
     _say(f"Wrote {file}, worth {figure(assignment.worth)} points, with the seed {seed}.")

@@ -1,6 +1,6 @@
 """Three questions for each student about their own work, with the answers, for the instructor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
@@ -12,12 +12,12 @@ from nanocore.workbook.course.incidents.classes import Issued, case_folder
 from nanocore.workbook.course.incidents.faults import FAULTS, Fault
 from nanocore.workbook.course.incidents.promises import RULES
 from nanocore.workbook.course.track.questions import WIDTH, what_happened
-from nanocore.workbook.grading.enrolment import Enrolment
 from nanocore.workbook.grading.intake.answers import Work
+from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.batch import Batch
 from nanocore.workbook.grading.marking.incident import IncidentQuestion
+from nanocore.workbook.grading.marking.marks import Grade
 from nanocore.workbook.grading.reports.pages import render
-from nanocore.workbook.grading.reports.summary import Row
 
 QUESTIONS = 3
 _TRACK = b"nanocore.workbook.course.track"  # What the checks of a stage import.
@@ -41,42 +41,42 @@ class Question:
     evidence: str
 
 
-def write_sheets(rows: Sequence[Row], enrolment: Enrolment, batch: Batch, target: Path) -> None:
-    """A member who is marked apart shares their team's sheet."""
-    rows = [row for row in rows if enrolment.roster.authors[row.student] == row.student]
-    of_incident, runs = {}, {}
-    for row in rows:
-        work, dice = enrolment.work(row.student), Random(f"{batch.seed} {row.student.key}")
-        of_incident[row] = list(_about_the_incident(row, work, batch, dice))
-        runs[row] = _run_their_agent(row, work, batch, dice, QUESTIONS - len(of_incident[row][:2]))
+def write_sheets(
+    grades: Sequence[Grade], work_of: Callable[[Student], Work], batch: Batch, out: Path
+) -> str:
+    """Returns a note for the instructor."""
+    begun, sheets = [], []
+    for grade in grades:
+        work, dice = work_of(grade.student), Random(f"{batch.seed} {grade.student.key}")
+        own = list(_about_the_incident(grade.student, work, batch, dice))
+        begun.append((grade, own, _run_agent(grade, work, batch, dice, QUESTIONS - len(own[:2]))))
+    for grade, own, run in begun:
+        sheets.append((grade, [*own[:2], *_about_the_agent(batch, run), *own[2:]][:QUESTIONS]))
+    render("conversations.html", path := out / "conversations.html", sheets=sheets)
+    short = sum(len(questions) < QUESTIONS for _, questions in sheets)
+    why = f" {short} of {len(sheets)} have too few: they come from an incident or the build track."
+    return f"The questions to ask each student are in {path}.{why if short else ''}"
 
-    def questions(row: Row) -> list[Question]:
-        own = of_incident[row]
-        return [*own[:2], *_about_the_agent(batch, runs[row]), *own[2:]][:QUESTIONS]
 
-    render("conversations.html", target, sheets=((row, questions(row)) for row in rows))
-
-
-def _about_the_incident(row: Row, work: Work, batch: Batch, dice: Random) -> Iterator[Question]:
-    for question in batch.assignment.questions:
-        if isinstance(question, IncidentQuestion):
-            files = question.choose(row.student, work.answers)
-            given = files.get(answer.ANSWER)
-            if case := question.case_for(row.student, given.source if given else b""):
-                if not (folder := case_folder(question.folder, case.pupil.id)).is_dir():
-                    return  # The key has been moved away from the cases.
-                incident = Incident(folder)
-                if fault := (FAULTS | dict(question.faults)).get(case.truth.fault):
-                    handed_in = (files[n] for n in (answer.ANSWER, answer.SCENARIO) if n in files)
-                    texts = [each.source.decode("utf-8-sig", "replace") for each in handed_in]
-                    yield from _about_the_fault(incident, case, fault, "\n".join(texts))
-                else:
-                    yield _about_no_fault(incident, case)
-                yield from _about_other_turns(incident.record, case.truth.turn, dice)
+def _about_the_incident(who: Student, work: Work, batch: Batch, dice: Random) -> Iterator[Question]:
+    for question in (q for q in batch.assignment.questions if isinstance(q, IncidentQuestion)):
+        files = question.choose(who, work.answers)
+        given = files.get(answer.ANSWER)
+        _, case = question.cases_for(who, given.source if given else b"")
+        if not case or not (folder := case_folder(question.folder, case.pupil.id)).is_dir():
+            return  # The key may have been moved away from the cases.
+        incident = Incident(folder)
+        if fault := (FAULTS | dict(question.faults)).get(case.truth.fault):
+            handed_in = (files[name] for name in (answer.ANSWER, answer.SCENARIO) if name in files)
+            texts = [each.source.decode("utf-8-sig", "replace") for each in handed_in]
+            yield from _about_the_fault(incident, case, fault, "\n".join(texts))
+        else:
+            yield _about_no_fault(incident, case)
+        yield from _about_other_turns(incident.record, case.truth.turn, dice)
 
 
 def _about_the_fault(
-    incident: Incident, case: Issued, fault: Fault, handed_in: str
+    incident: Incident, case: Issued, fault: Fault, said: str
 ) -> Iterator[Question]:
     at = case.truth.first[fault.rule][0]
     yield Question(
@@ -89,7 +89,7 @@ def _about_the_fault(
         "Their scenario",
         "Which steps of your scenario bring the fault out? What mistake in the code would do that?",
         f"What it takes: {fault.episode.__doc__} The mistake: {fault.part.__doc__}",
-        handed_in or "They handed in neither file.",
+        said or "They handed in neither file.",
     )
 
 
@@ -115,9 +115,9 @@ def _about_other_turns(record: Record, told: int, dice: Random) -> Iterator[Ques
         )
 
 
-def _run_their_agent(row: Row, work: Work, batch: Batch, dice: Random, count: int) -> str:
+def _run_agent(grade: Grade, work: Work, batch: Batch, dice: Random, count: int) -> str:
     """Start a confined run of situations from stages where they earned points. Returns its key."""
-    earned = {mark.id for mark in row.marks if mark.points}
+    earned = {mark.id for mark in grade.marks if mark.points}
     stages = [
         question
         for question in batch.assignment.exercises
@@ -131,9 +131,8 @@ def _run_their_agent(row: Row, work: Work, batch: Batch, dice: Random, count: in
         exercise = stages[number % len(stages)].exercise
         stage = batch.assignment.book.stages(exercise).index(exercise) + 1
         checks += _CHECK.format(number=number, stage=stage, pick=pick + number)
-    return batch.start(
-        replace(stages[0], hidden=checks.encode()), work.answers[stages[0].id].source
-    )
+    question = replace(stages[0], hidden=checks.encode())
+    return batch.start(question, work.answers[question.id].source)
 
 
 def _about_the_agent(batch: Batch, key: str) -> Iterator[Question]:
@@ -141,6 +140,5 @@ def _about_the_agent(batch: Batch, key: str) -> Iterator[Question]:
     for failure in (check.failure for check in result.checks) if result else ():
         if failure and failure.situation:
             ask = "What does your agent do, request by request? Show me where in your code."
-            yield Question(
-                "Their agent", f"{failure.situation} {ask}", failure.message, failure.drawing
-            )
+            ask = f"{failure.situation} {ask}"
+            yield Question("Their agent", ask, failure.message, failure.drawing)

@@ -1,21 +1,24 @@
 """Which marks must not be uploaded yet, each with the command that settles it."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from nanocore.workbook.grading.enrolment import Enrolment
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.batch import NOT_SOUGHT
 from nanocore.workbook.grading.marking.marks import Grade, Mark, figure, number
-from nanocore.workbook.grading.reports.summary import Row
+from nanocore.workbook.grading.options import command
+from nanocore.workbook.grading.versions import History
 
 SHOWN_VERSIONS = 5
 
 
 class Doubts:
     def __init__(self, enrolment: Enrolment, adjust: Path | None) -> None:
-        self._enrolment, self._run = enrolment, enrolment.advice.run
+        self._enrolment, self._run = enrolment, partial(command, enrolment.out)
         self._adjust = str(adjust or "adjust.csv")
         self._held: dict[Student, str] = {}
         self._waiting: dict[Student, list[str]] = {}  # For a mark that only a person can give.
@@ -23,39 +26,43 @@ class Doubts:
     def weigh(self, grade: Grade) -> Grade:
         """Note what holds this grade back. A match with another answer does not."""
         student, enrolment = grade.student, self._enrolment
-        author = enrolment.roster.authors[student]
-        if author and (why := enrolment.doubt(author)):
-            doubt = f"It is not known which work counts: {why}."
-            self._held[student] = doubt + self._versions(author)
-            return replace(grade, doubt=doubt)
-        odd = [f"{mark.number}: {text}" for mark in grade.marks for text in mark.concerns]
-        if outdated := {row.exercise: row.line for row in enrolment.outdated(student)}:
+        history = enrolment.history(student)
+        confirm = self._run("--confirm", f"{student.label}={history.counts}")
+        odd = [f"{number(m.exercise)}: {m.doubt}" for m in enrolment.counted(student) if m.doubt]
+        if enrolment.confirmed.get(student.key) != history.current.work:
+            odd += [f"{mark.number}: {text}" for mark in grade.marks for text in mark.concerns]
+        unmarked = [mark for mark in grade.marks if mark.points is None]
+        if history.doubt:
+            grade = replace(grade, doubt=f"It is not known which work counts: {history.doubt}.")
+            self._held[student] = grade.doubt + self._versions(history)
+        elif outdated := {mark.exercise: mark.line for mark in enrolment.outdated(student)}:
             doubt = " ".join(_outdated(m, outdated[m.id]) for m in grade.marks if m.id in outdated)
-            advice = f"Change that in {self._adjust}, or let it stand:{self._confirm(student)}"
+            advice = f"Change that in {self._adjust}, or let it stand:{confirm}"
             self._held[student] = " ".join([doubt, *odd, advice])
             marks = (_unmarked(mark) if mark.id in outdated else mark for mark in grade.marks)
-            return replace(grade, marks=tuple(marks), doubt=doubt)
-        unmarked = [mark for mark in grade.marks if mark.points is None]
-        if any(mark.status != "to mark" for mark in unmarked):
-            self._held[student] = " ".join([*grade.concerns, self._mend(grade)])
+            grade = replace(grade, marks=tuple(marks), doubt=doubt)
+        elif rival := enrolment.roster.rivals.get(history.student):
+            self._held[student] = f"Other work could be theirs: {rival}"
+        elif any(mark.status != "to mark" for mark in unmarked):
+            self._held[student] = " ".join([*grade.concerns, self._mend(grade, history)])
         elif unmarked:
             self._waiting[student] = [mark.number for mark in unmarked]
-        elif odd and enrolment.confirmed.get(student.key) != enrolment.work_id(student):
-            advice = f"Mark it by hand, or let the mark stand:{self._confirm(student)}"
+        elif odd:
+            advice = f"Give your mark in {self._adjust}, or let this one stand:{confirm}"
             self._held[student] = " ".join([*odd, advice])
         return grade
 
-    def holds(self, row: Row) -> bool:
-        return row.student in self._held or row.student in self._waiting
+    def holds(self, student: Student) -> bool:
+        return student in self._held or student in self._waiting
 
     def notes(self) -> Iterator[str]:
-        rows: dict[Student, list[str]] = {}
+        rows = defaultdict(list)
         for person, student in self._enrolment.roster.matched.items():
-            rows.setdefault(student, []).append(person.name)
+            if person.name != student.name:
+                rows[student].append(person.name)
 
         def named(student: Student) -> str:
-            names = [name for name in rows.get(student, []) if name != student.name]
-            return f"{student.label} [{'; '.join(names)}]" if names else student.label
+            return student.label + (f" [{'; '.join(rows[student])}]" if student in rows else "")
 
         for student, why in self._held.items():
             yield f"{named(student)} is held back. {why}"
@@ -66,37 +73,29 @@ class Doubts:
                 f"Give each a row in {self._adjust}, and run:{self._run('--adjust', self._adjust)}"
             )
 
-    def _versions(self, author: Student) -> str:
-        history = self._enrolment.histories[author]
-        numbers = list(range(1, len(history.versions) + 1))[-SHOWN_VERSIONS:]
-        numbers = list(dict.fromkeys([history.counts, *reversed(numbers)]))
+    def _versions(self, history: History) -> str:
+        latest = range(len(history.versions), 0, -1)[:SHOWN_VERSIONS]
+        numbers, label = list(dict.fromkeys([history.counts, *latest])), history.student.label
         sources = "; ".join(f"{n}, from {history.version(n).source}" for n in sorted(numbers))
-        commands = [self._run("--use", f"{author.label}={n}") for n in numbers]
-        if author in self._enrolment.dropped:
-            commands.append(self._run("--drop", author.label))
+        commands = [self._run("--use", f"{label}={n}") for n in numbers]
+        if history.student in self._enrolment.dropped:
+            commands.append(self._run("--drop", label))
         return f" Choose a version ({sources}). {history.counts} came last:{''.join(commands)}"
 
-    def _confirm(self, student: Student) -> str:
-        author, histories = self._enrolment.roster.authors[student], self._enrolment.histories
-        version = histories[author].counts if author and author in histories else 0
-        return self._run("--confirm", f"{student.label}={version}")
-
-    def _mend(self, grade: Grade) -> str:
-        author = self._enrolment.roster.authors[grade.student] or grade.student
-        whose: Sequence[str] = ["--as", author.label]
+    def _mend(self, grade: Grade, history: History) -> str:
+        version, whose = history.current, ["--as", history.student.label]
         if any(NOT_SOUGHT in mark.concerns for mark in grade.marks):
-            version = self._enrolment.histories[author].current
             return f"Run:{self._run(version.source, *(whose if version.is_loose else ()))}"
-        again = self._run("FILE", *whose)
-        if grade.refusal and self._enrolment.work_id(author):
-            return f"Give their work again, or drop it:{again}{self._run('--drop', author.label)}"
+        again, drop = self._run("FILE", *whose), self._run("--drop", history.student.label)
+        if grade.refusal and version.work:
+            return f"Give their work again, or drop it:{again}{drop}"
         return f"Mark it by hand in {self._adjust}, or give their work again:{again}"
 
 
 def _outdated(mark: Mark, line: int) -> str:
     now = "" if mark.replaced is None else f" The checks now give {figure(mark.replaced)}."
     given = f"{figure(mark.points)} by hand (line {line})"
-    return f"{number(mark.id)} was given {given}, and their answer has changed since.{now}"
+    return f"{mark.number} was given {given}, and their answer has changed since.{now}"
 
 
 def _unmarked(mark: Mark) -> Mark:

@@ -2,6 +2,9 @@
 
 import json
 import os
+import shlex
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +12,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from nanocore.atomic import write_whole
 from nanocore.errors import NanocoreError, require_version
 from nanocore.workbook.course.exercise import read_toml
-from nanocore.workbook.grading.marking.data import CONVERSATION
 
 FILE = "assignment.toml"
 VERSION = 1
+INCIDENT, CONVERSATION = "incident", "conversation"  # The ids of those questions.
+_PREFACE = "# The options of `nanocore grade` for this folder. Paths start from here.\n"
 
 Points = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
 
@@ -56,7 +61,7 @@ class Options(BaseModel):
         return self.written | ({CONVERSATION: self.conversation} if self.conversation else {})
 
     @classmethod
-    def of(cls, values: dict[str, Any], source: str) -> "Options":
+    def of(cls, values: dict[str, Any], source: object) -> "Options":
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -64,15 +69,19 @@ class Options(BaseModel):
             raise NanocoreError(f"{source}: `{fault['loc'][0]}`: {fault['msg']}.") from None
 
     @classmethod
-    def read(cls, out: Path) -> "Options":
+    def read(cls, out: Path, given: "Options") -> "Options":
+        """A file that they name must be there, unless another is given in its place."""
         values = read_toml(out / FILE)
         require_version(values.pop("version", VERSION), VERSION, out / FILE)
-        saved = cls.of(values, str(out / FILE))
-        paths = {name: Path(os.path.normpath(out.resolve() / path)) for name, path in saved.paths()}
+        saved = cls.of(values, out / FILE)
+        paths = {name: Path(os.path.normpath(out.resolve() / to)) for name, to in saved._paths()}
+        for name, path in paths.items():
+            if name not in given.model_fields_set and not path.exists():
+                raise NanocoreError(
+                    f"{out / FILE} has {path} for `{name}`, and it is not there. "
+                    f"Give --{name}, or take the line out."
+                )
         return saved.model_copy(update=paths)
-
-    def paths(self) -> Iterator[tuple[str, Path]]:
-        return ((name, value) for name, value in self if isinstance(value, Path))
 
     def updated(self, given: "Options") -> "Options":
         """What is given replaces what was saved, but adds to the options that can be repeated."""
@@ -82,11 +91,27 @@ class Options(BaseModel):
         values["drop"] = list(dict.fromkeys(self.drop + given.drop))
         return self.model_copy(update=values)
 
-    def to_toml(self, out: Path) -> str:
+    def save(self, out: Path, saved: "Options") -> str:
+        """A file that says the same already is left alone, with the instructor's comments."""
+        text = self._to_toml(out.resolve())
+        if not (out / FILE).exists() or saved._to_toml(out.resolve()) != text:
+            write_whole(out / FILE, _PREFACE + text)
+        return text
+
+    def _paths(self) -> Iterator[tuple[str, Path]]:
+        return ((name, value) for name, value in self if isinstance(value, Path))
+
+    def _to_toml(self, out: Path) -> str:
         """Paths start from `out`, so that they hold from anywhere, and when a course is moved."""
         values = {"version": VERSION} | self.model_dump(exclude_defaults=True)
-        values |= {name: _relative(path.resolve(), out.resolve()) for name, path in self.paths()}
+        values |= {name: _relative(path.resolve(), out) for name, path in self._paths()}
         return "".join(f"{name} = {_toml(value)}\n" for name, value in values.items())
+
+
+def command(out: Path, *words: str) -> str:
+    """A command to advise for a folder, on a line of its own and ready to be pasted."""
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return "\n    " + join(["nanocore", "grade", "--out", str(out), *words])
 
 
 def _relative(path: Path, start: Path) -> str:

@@ -3,16 +3,16 @@
 No version is ever deleted. Where the order of two is not known, the instructor says which counts.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.grading.intake.answers import Work
+from nanocore.workbook.grading.intake.answers import Wanted, Work
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.store import Store
 
 CLOCK_STEP = 2  # Seconds. A zip keeps its files' times no more exactly.
+_LACKS = "their new work lacks an answer that the last had"
 
 
 @dataclass(frozen=True)
@@ -34,21 +34,14 @@ class History:
     # For the LMS, and for each plain folder: the version that it last had, and its `order`.
     last_seen: dict[str, tuple[int, float]] = field(default_factory=dict)
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "History":
-        student, versions = Student(**data["student"]), [Version(**v) for v in data["versions"]]
-        return cls(student, versions, data["counts"], data["doubt"], data["last_seen"])
-
     def version(self, number: int) -> Version:
-        if not 0 < number <= len(self.versions):
-            raise NanocoreError(
-                f"{self.student.label} has versions 1 to {len(self.versions)}, and no {number}."
-            )
+        if not 0 < number <= (most := len(self.versions)):
+            raise NanocoreError(f"{self.student.label} has no version {number}, of {most}.")
         return self.versions[number - 1]
 
     @property
     def current(self) -> Version:
-        return self.version(self.counts)
+        return self.version(self.counts) if self.counts else Version(0, "", self.student.late)
 
     def use(self, number: int) -> None:
         self.version(number)
@@ -61,10 +54,12 @@ class History:
 
 
 class Histories(dict[Student, History]):
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        histories = map(History.from_json, store.recall("history").values())
-        super().__init__((history.student, history) for history in histories)
+    def __init__(self, store: Store, asked: Sequence[Wanted]) -> None:
+        """`asked` has the files of this assignment."""
+        self._store, self._asked = store, asked
+        for data in store.recall("history").values():
+            data["student"] = student = Student(**data["student"])
+            self[student] = History(**data | {"versions": [Version(**v) for v in data["versions"]]})
 
     def save(self) -> None:
         self._store.remember("history", {s: asdict(history) for s, history in self.items()})
@@ -72,34 +67,20 @@ class Histories(dict[Student, History]):
     def students(self) -> list[Student]:
         return [replace(each.student, late=each.current.late) for each in self.values()]
 
-    def work_id(self, student: Student | None) -> int:
-        """That of the version that counts, or 0 if there is none."""
-        return self[student].current.work if student and student in self else 0
+    def works(self, student: Student) -> list[Work]:
+        return [self._store.work(v.work) for v in self[student].versions] if student in self else []
 
-    def works(self, student: Student) -> Iterator[Work]:
-        versions = self[student].versions if student in self else []
-        return (self._store.work(version.work) for version in versions)
-
-    def keep(
-        self, student: Student, source: str, work: Work, *, is_loose: bool = False
-    ) -> tuple[History, int]:
-        """Store the work, and return the number of its version, which it may have already."""
-        history = self.setdefault(student, History(student))
-        for number, known in enumerate(self.works(student), 1):
-            if known.is_same_as(work):
-                # More may have been looked for this time, or less.
-                sought = list(dict.fromkeys([*known.sought, *work.sought]))
-                both = replace(work, answers={**known.answers, **work.answers}, sought=sought)
-                self._store.put_work(both, history.version(number).work)
-                return history, number
-        id = self._store.put_work(work)
-        history.versions.append(Version(id, source, student.late, is_loose))
-        return history, len(history.versions)
+    def give(self, student: Student, source: str, work: Work) -> None:
+        """Take in work that is said to be theirs. Giving it twice settles no doubt."""
+        history, number = self._keep(student, work, Version(0, source, student.late, True))
+        if number != history.counts:
+            history.doubt = _LACKS if self._lacks_an_answer(history, work) else ""
+        history.counts = number
 
     def take(self, student: Student, source: str, work: Work, order: float, dropped: bool) -> int:
         """Take in what a download or a folder has for a student, and return its version."""
         known = len(self[student].versions) if student in self else 0
-        history, number = self.keep(student, source, work)
+        history, number = self._keep(student, work, Version(0, source, student.late))
         place = student.lms or source
         last, last_order = history.last_seen.get(place, (0, 0))
         is_numbered = student.lms == "canvas" and order and last_order
@@ -117,5 +98,25 @@ class Histories(dict[Student, History]):
             history.doubt = "the files that came last are dated before the others"
         elif history.counts != last and (last or student.lms):
             history.doubt = "their work came by two ways, and either could be the later"
+        elif self._lacks_an_answer(history, work):
+            history.doubt = _LACKS
         history.counts = number
         return number
+
+    def _keep(self, student: Student, work: Work, new: Version) -> tuple[History, int]:
+        """Store the work, and return the number of its version, which it may have already."""
+        history = self.setdefault(student, History(student))
+        for number, known in enumerate(self.works(student), 1):
+            if known.is_same_as(work):
+                # More may have been looked for this time, or less.
+                sought = list(dict.fromkeys([*known.sought, *work.sought]))
+                both = replace(work, answers={**known.answers, **work.answers}, sought=sought)
+                self._store.put_work(both, history.version(number).work)
+                return history, number
+        history.versions.append(replace(new, work=self._store.put_work(work)))
+        return history, len(history.versions)
+
+    def _lacks_an_answer(self, history: History, work: Work) -> bool:
+        """One file that is sent again must not turn the marks for the others into 0."""
+        had = self._store.work(history.current.work).attempts(self._asked)
+        return bool(had and not work.refusal and had.keys() - work.attempts(self._asked))

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from nanocore.workbook.course.checking.job import Limits
 from nanocore.workbook.grading.grader import Grader
-from nanocore.workbook.grading.options import Options
+from nanocore.workbook.grading.marking.assignment import Assignment
+from nanocore.workbook.grading.options import Decisions, Options
 from nanocore.workbook.grading.reports.writing import read_results
 from nanocore.workbook.grading.sandbox.pools import local_workers
 from tests.workbook.course.toy import HEADER, write_workbook
@@ -53,13 +54,14 @@ class Classroom:
         if files:
             write(self.source, files)
         given = Options(**options | ({"seed": seed} if seed else {}))
-        grader = Grader(self.book, self.source, self.out, given)
+        grader = Grader(self.book, self.source, self.out, given, Decisions())
         grader.assignment = replace(grader.assignment, limits=limits)
         with workers or local_workers(2) as pool:
             self.outcome = grader.run(pool)
-        return {
-            grade.student.name: grade for grade, _ in read_results(self.out / "results.json")[1]
-        }
+        return {grade.student.name: grade for grade in read_results(self.out / "results.json")[1]}
+
+    def assignment(self, **options):
+        return Assignment.load(self.book, Options(**options))
 
     def changes(self):
         return {who.name: [*map(str, own)] for who, own in self.outcome.changes.items()}

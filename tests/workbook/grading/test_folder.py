@@ -7,7 +7,7 @@ import pytest
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.grading.grader import Grader
-from nanocore.workbook.grading.options import Options
+from nanocore.workbook.grading.options import Decisions, Options
 from nanocore.workbook.grading.sandbox.pools import local_workers
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT, write_workbook
 from tests.workbook.grading.classroom import ONE, TWO, Classroom, points, write
@@ -102,9 +102,9 @@ def test_a_second_run_at_the_same_time_is_refused(room):
             room.grade()
         return students
 
-    grader = Grader(room.book, write(room.source, CLASS), room.out, Options())
+    grader = Grader(room.book, write(room.source, CLASS), room.out, Options(), Decisions())
     with local_workers(1) as workers:
-        assert len(grader.run(workers, meanwhile).summary.rows) == 2
+        assert len(grader.run(workers, meanwhile).grades) == 2
 
 
 def test_a_folder_of_the_first_release_opens_whole(room):
@@ -114,7 +114,7 @@ def test_a_folder_of_the_first_release_opens_whole(room):
         room.grade({f"di/{ONE}": RIGHT}, seed=None)
     grades = room.grade(seed=None, hidden=room.hide())
     assert totals(grades) == {"ada": 10, "cy": None, "di": 10, "रीमा": 1.43}
-    assert (room.changes(), room.outcome.about.seed) == ({}, 123456789)
+    assert (room.changes(), room.outcome.seed) == ({}, 123456789)
     assert grades["cy"].refusal == "cy.zip is damaged, or is not a zip."
     assert "--seed 123456789" in room.feedback("र-म")
     assert points(room.grade({f"रीमा/{ONE}": RIGHT}, seed=None)["रीमा"]) == [10]

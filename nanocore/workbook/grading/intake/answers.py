@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from nanocore.workbook.course.exercise import MAX_SOURCE_BYTES, Exercise
 from nanocore.workbook.grading.intake.files import COPY, EMPTY, File, Refused, unpacked
@@ -25,6 +25,7 @@ class Wanted:
     is_untouched: Callable[[bytes], bool] = lambda source: not source.strip()
     max_bytes: int = MAX_SOURCE_BYTES  # One more is kept, to show that it is too large.
     keeps_all: bool = False  # Whether to keep the attempts that were not chosen.
+    endings: tuple[str, ...] = ()  # A file that ends so could be it, whatever else it is called.
 
     @classmethod
     def answer_to(cls, exercise: Exercise) -> "Wanted":
@@ -60,6 +61,12 @@ class Work:
 
     def content(self, keys: Iterable[str]) -> list[object]:
         return [self.answers[key].content if key in self.answers else None for key in keys]
+
+    def attempts(self, wanted: Iterable[Wanted]) -> dict[str, bytes]:
+        found = (
+            (each, self.answers[each.key].source) for each in wanted if each.key in self.answers
+        )
+        return {each.key: source for each, source in found if not each.is_untouched(source)}
 
     def is_same_as(self, other: "Work") -> bool:
         """They may differ in which answers were looked for."""
@@ -102,14 +109,9 @@ def _find(files: Iterable[File], wanted: Sequence[Wanted]) -> Work:
         held = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
         nothing = f"No exercise's file was found. It holds {held or 'nothing'}."
         raise Refused(unread[0] if unread else nothing)
-    absent = [each for each in wanted if each.key not in answers]
-    return Work(
-        answers,
-        unread=unread,
-        sought=[each.key for each in wanted],
-        is_whole=all(file.fault == EMPTY for file in faulty),
-        misnamed=_misnamed(filter(is_own, strays), absent),
-    )
+    is_whole = all(file.fault == EMPTY for file in faulty)
+    misnamed = _misnamed(filter(is_own, strays), wanted)
+    return Work(answers, "", unread, is_whole, misnamed, [each.key for each in wanted])
 
 
 def _could_be(file: File, wanted: Sequence[Wanted]) -> list[Wanted]:
@@ -120,18 +122,16 @@ def _could_be(file: File, wanted: Sequence[Wanted]) -> list[Wanted]:
     return [each for each in home or wanted if name[1] in each.stems and name[3] in each.suffixes]
 
 
-def _misnamed(files: Iterable[File], absent: Sequence[Wanted]) -> dict[str, str]:
-    return {
-        each.key: file.path
-        for file in files
-        for each in absent
-        if each.stems[0] in (name := _plain(file))
-        if re.search(rf"(?<![a-z]){re.escape(each.stems[0])}(?![a-z]).*\.", name)
-    }
-
-
-def _plain(file: File) -> str:
-    return re.sub(r"[ -]", "_", file.path.rpartition("/")[2].lower())
+def _misnamed(files: Iterable[File], wanted: Sequence[Wanted]) -> dict[str, str]:
+    found = {}
+    for file in files:
+        name = re.sub(r"[ -]", "_", file.path.rpartition("/")[2].lower())
+        for each in wanted:
+            stem = each.stems[0]
+            is_like = stem in name and re.search(rf"(?<![a-z]){re.escape(stem)}(?![a-z]).*\.", name)
+            if is_like or name.endswith(each.endings):
+                found[each.key] = file.path
+    return found
 
 
 def _is_at_home(file: File, wanted: Wanted) -> bool:
@@ -166,12 +166,8 @@ def _choose(wanted: Wanted, found: list[tuple[File, bytes]]) -> Chosen:
         versions.setdefault(tuple(source.splitlines()), (file, source))
     best, *others = versions.values()
     attempts = [each for each in others if not wanted.is_untouched(each[1])]
-    chosen = Chosen(
-        best[0].path,
-        best[1],
-        rivals=tuple(each[0].path for each in attempts if rank(*each) == rank(*best)),
-        passed_over=tuple(each[0].path for each in attempts if rank(*each) != rank(*best)),
-    )
+    rivals = tuple(each[0].path for each in attempts if rank(*each) == rank(*best))
+    passed_over = tuple(each[0].path for each in attempts if rank(*each) != rank(*best))
     rest = (each for each in found if wanted.keeps_all and each[0] is not best[0])
     kept = (Chosen(file.path, source) for file, source in rest if not wanted.is_untouched(source))
-    return replace(chosen, others=tuple(kept))
+    return Chosen(best[0].path, best[1], rivals, passed_over, tuple(kept))

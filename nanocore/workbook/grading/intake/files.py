@@ -57,7 +57,7 @@ def in_folder(top: Path) -> Iterator[File]:
     """The files at or under `top`, with paths that start at its name. No link is followed."""
     if not top.is_dir():
         about = top.stat()
-        yield File((top.name,), about.st_size, partial(_open, top), changed=about.st_mtime)
+        yield File((top.name,), about.st_size, partial(io.FileIO, top), changed=about.st_mtime)
         return
     for folder, folders, names in os.walk(top, onerror=_raise):
         is_environment = "pyvenv.cfg" in names and "exercises" not in folders
@@ -65,13 +65,17 @@ def in_folder(top: Path) -> Iterator[File]:
         for path in (Path(folder, name) for name in sorted(names) if not is_clutter(name)):
             about, parts = path.lstat(), path.relative_to(top.parent).parts
             if stat.S_ISREG(about.st_mode):
-                yield File(parts, about.st_size, partial(_open, path), changed=about.st_mtime)
+                yield File(parts, about.st_size, partial(io.FileIO, path), changed=about.st_mtime)
             elif path.suffix.lower() in (".py", ".zip"):
                 yield File(parts, 0, io.BytesIO, "is a link, or not an ordinary file")
 
 
-def _open(path: Path) -> IO[bytes]:
-    return path.open("rb")
+def loose_files(source: Path) -> Iterator[File]:
+    """One student's folder, zip or file, under the names that they gave."""
+    if not source.exists():
+        raise NanocoreError(f"{source} is not there.")
+    start = 1 if source.is_dir() else 0
+    return (replace(file, parts=file.parts[start:]) for file in in_folder(source.resolve()))
 
 
 def _raise(error: OSError) -> None:

@@ -5,7 +5,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,8 +19,8 @@ MAX_TITLE_LINES = 20
 class Sheet:
     header: list[str]
     rows: dict[int, list[str]]  # By the line that each starts on. Blank rows are left out.
-    delimiter: str
-    encoding: str
+    delimiter: str = ","
+    encoding: str = "utf-8"
 
 
 def read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet:
@@ -36,16 +36,15 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet:
             raise UnicodeError("it is not plain text")
         lines = io.StringIO(raw.decode(encoding), newline="").readlines()
     except UnicodeError as error:
-        raise NanocoreError(
-            f'{path} is not CSV in UTF-8. Save it as "CSV UTF-8" or .xlsx. ({error})'
-        ) from None
+        advice = f'Save it as "CSV UTF-8" or .xlsx. ({error})'
+        raise NanocoreError(f"{path} is not CSV in UTF-8. {advice}") from None
     csv.field_size_limit(MAX_BYTES)  # Moodle puts a whole essay in one cell.
     for start, line in enumerate(lines[:MAX_TITLE_LINES]):
         delimiter = max(",;\t", key=re.sub(r'"[^"]*"', "", line).count)
         if is_header([plain(cell) for cell in next(csv.reader([line], delimiter=delimiter))]):
             rows = _rows(path, lines, start, delimiter)
             return Sheet(rows.pop(start + 1), rows, delimiter, encoding)
-    return Sheet([], {}, ",", encoding)
+    return Sheet([], {})
 
 
 def _from_xlsx(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet:
@@ -54,16 +53,12 @@ def _from_xlsx(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet:
 
     found = {}
     for tab, rows in read_tabs(path).items():
-        tops = (
-            n for n, row in rows.items() if n <= MAX_TITLE_LINES and is_header([*map(plain, row)])
-        )
-        if top := next(tops, None):
-            found[tab] = Sheet(rows[top], {n: r for n, r in rows.items() if n > top}, ",", "utf-8")
+        first = (n for n in rows if n <= MAX_TITLE_LINES)
+        if top := next((n for n in first if is_header([*map(plain, rows[n])])), None):
+            found[tab] = Sheet(rows[top], {n: row for n, row in rows.items() if n > top})
     if len(found) > 1:
-        raise NanocoreError(
-            f"{path} has such a table in {' and '.join(found)}. Keep it in one tab."
-        )
-    return next(iter(found.values()), Sheet([], {}, ",", "utf-8"))
+        raise NanocoreError(f"{path} has the table in {' and '.join(found)}. Keep it in one tab.")
+    return next(iter(found.values()), Sheet([], {}))
 
 
 def _rows(path: Path, lines: list[str], start: int, delimiter: str) -> dict[int, list[str]]:
@@ -77,6 +72,11 @@ def _rows(path: Path, lines: list[str], start: int, delimiter: str) -> dict[int,
     except csv.Error as error:
         raise NanocoreError(f"{path}, line {line}: a quote is out of place ({error}).") from None
     return rows
+
+
+def to_csv(rows: Iterable[Iterable[str]], delimiter: str = ",") -> str:
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
+    return text.getvalue()
 
 
 def plain(text: str) -> str:

@@ -104,15 +104,6 @@ def find_submissions(source: Path, book: Workbook, out: Path) -> Iterator[list[S
         yield found
 
 
-def loose_submission(source: Path) -> Submission:
-    """One student's folder, zip or file. Whose it is, the instructor says."""
-    if not source.exists():
-        raise NanocoreError(f"{source} is not there.")
-    top = source.resolve()
-    own_name = "" if top.is_dir() else top.name
-    return Submission(Student(source.stem), [(own_name, partial(in_folder, top))])
-
-
 def canvas_number(name: str) -> int:
     return int(parts["upload"] or 0) if (parts := _canvas(name)) else 0
 

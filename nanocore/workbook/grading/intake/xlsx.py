@@ -39,10 +39,8 @@ def read_tabs(path: Path) -> dict[str, dict[int, list[str]]]:
 def _load(path: Path, *, data_only: bool) -> openpyxl.Workbook:
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            if (
-                sum(each.file_size for each in zipfile.ZipFile(file).infolist())
-                > MAX_UNPACKED_BYTES
-            ):
+            size = sum(each.file_size for each in zipfile.ZipFile(file).infolist())
+            if size > MAX_UNPACKED_BYTES:
                 raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MB")
             return openpyxl.load_workbook(file, data_only=data_only)
     except Exception as error:  # A damaged zip can raise nearly anything.

@@ -9,25 +9,22 @@ from pathlib import Path
 from nanocore.atomic import replacing
 from nanocore.security.terminal import printable
 from nanocore.workbook.grading.intake.students import Student
-from nanocore.workbook.grading.reports.summary import Row
+from nanocore.workbook.grading.marking.marks import Grade
 
 
-def pack(rows: Sequence[Row], participants: Mapping[Student, str], out: Path) -> list[str]:
+def pack(grades: Sequence[Grade], participants: Mapping[Student, str], out: Path) -> list[str]:
     """Write `feedback.zip` if it can reach anybody, and name those whom it cannot.
 
     `participants` has Moodle's ids for students whose work did not come from its download.
     """
-    names = {row.page: _entry(row.student, "feedback.html", participants) for row in rows}
+    names = {each.page: _entry(each.student, "feedback.html", participants) for each in grades}
     if not any(names.values()):
         (out / "feedback.zip").unlink(missing_ok=True)
         return []
     pages = ((name, {"feedback.html": out / page}) for page, name in names.items() if name)
     _write(out / "feedback.zip", pages)
-    return [
-        f"feedback.zip cannot reach {row.student.label}. Send {row.page} yourself."
-        for row in rows
-        if not names[row.page]
-    ]
+    left = (grade for grade in grades if not names[grade.page])
+    return [f"feedback.zip cannot reach {g.student.label}. Send {g.page} yourself." for g in left]
 
 
 def pack_folders(folders: Mapping[Student, Path], target: Path) -> None:

@@ -1,6 +1,5 @@
 """A gradebook exported from Canvas, or a grading worksheet from Moodle."""
 
-import csv
 import html
 import re
 from collections import Counter
@@ -8,19 +7,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from nanocore.atomic import replacing
+from nanocore.atomic import write_whole
 from nanocore.errors import NanocoreError
-from nanocore.workbook.grading.advice import Advice
-from nanocore.workbook.grading.intake.sheets import plain, read_sheet
-from nanocore.workbook.grading.marking.marks import figure
-from nanocore.workbook.grading.reports.summary import Row
+from nanocore.workbook.grading.intake.sheets import plain, read_sheet, to_csv
+from nanocore.workbook.grading.marking.marks import Grade, figure
+from nanocore.workbook.grading.options import command
 
 _PARTICIPANT = re.compile(r"(\D+)(\d+)")  # "Participant 12", in any language.
 _USER = re.compile(r"(\d+)(?:\.0)?")
 _ASSIGNMENT = re.compile(r"(.*?) ?\((\d+)\)")  # Canvas puts the id after the title.
 _NUMBER = re.compile(r"(-?[\d.,' ]*?\d)(?:[.,](\d+))?")  # The last separator is the decimal one.
 _OUR_COMMENT = re.compile(r"\s*\[Marks: [^\]]*\]")
-_CANVAS_IDENTITY = (
+_IDENTITY = (  # Canvas's columns.
     *("student", "lastname", "firstname", "id", "sis user id", "sis login id"),
     *("integration id", "root account", "section"),
 )
@@ -50,18 +48,21 @@ class Gradebook:
     def __init__(self, path: Path, column: str | None = None, *, to_fill: bool = True) -> None:
         self.path = path
         self._sheet = sheet = read_sheet(path, lambda cells: sum(map(bool, cells)) > 2)
-        self._rows = [row + [""] * (len(sheet.header) - len(row)) for row in sheet.rows.values()]
+        rows = [row + [""] * (len(sheet.header) - len(row)) for row in sheet.rows.values()]
         self._titles = titles = [plain(title) for title in sheet.header]
         self.is_canvas = "id" in titles and ("student" in titles or "lastname" in titles)
         self.is_english = self.is_canvas or "identifier" in titles
         self.has_teams = not self.is_canvas and "group" in titles
-        if not (listed := [row for row in self._rows if self._id(row)]):
+        if not (listed := [row for row in rows if self._id(row)]):
             raise NotAGradebook(
                 f"{path} is neither a Canvas gradebook (a first line with Student and ID) nor a "
                 "Moodle grading worksheet (a first column of `Participant 12`), or lists nobody."
             )
         self._column = self._find_column(column) if to_fill else len(titles)
         self.people = [self._person(row) for row in listed]
+        # Canvas's rows for Points Possible and Manual Posting, and none of a student with no id.
+        nobody = (row for row in rows if not any(self._cell(row, t) for t in _IDENTITY[2:]))
+        self._heads = list(nobody) if self.is_canvas else []
         self._names = Counter(person.name for person in self.people)
         id, count = Counter(person.id for person in self.people).most_common(1)[0]
         if to_fill and count > 1:
@@ -79,57 +80,54 @@ class Gradebook:
         title = self._titles[self._column]
         return [found[2] if (found := _ASSIGNMENT.fullmatch(title)) else title]
 
-    def fill(
-        self, marks: Mapping[Person, Row], worth: float, target: Path, advice: Advice, scale: bool
-    ) -> list[str]:
+    def fill(self, marks: Mapping[Person, Grade], worth: float, to: Path, scale: bool) -> list[str]:
         """Write the upload. Name each person who is left out of it, and each mark that changes."""
         most = self._most()
-        changed, left, filled = [], [], {""}  # Canvas's "Points Possible" has no id.
-        theirs = _number(most)
-        if theirs is None and not self.is_canvas and (most or "scale" in self._titles):
-            held = f"a scale, or a slip: {most[:40]!r}" if most else "a scale"
-            left.append(f"No mark was filled in: in place of a maximum, Moodle has {held}.")
-            marks = {}
-        elif theirs == 0:
-            left.append("No mark was filled in: the column is out of 0. Correct that in the LMS.")
-            marks = {}
-        elif theirs not in (None, worth) and not scale:
-            why = f"the column is out of {most}, and the marks of {figure(worth)}"
-            left.append(f"No mark was filled in: {why}. To scale them:{advice.run('--scale')}")
-            marks = {}
+        theirs, changed, left, filled = _number(most), [], [], set()
+        if misfit := self._misfit(most, worth, scale, to.parent):
+            marks, left = {}, [f"No mark was filled in: {misfit}"]
+        elif theirs is None and self.is_canvas:
+            left.append(f"{self.path} has no Points Possible. Make sure that is {figure(worth)}.")
         point = "," if re.search(r",\d+$", most) else "."
-        for person, row in marks.items():
-            name = self.called(person)
-            if hindrance := self._hindrance(person, row):
+        for person, grade in marks.items():
+            name, before = self.called(person), person.cells[self._column].strip()
+            if hindrance := self._hindrance(person, before):
                 left.append(f"{name} was left as it was: {hindrance}.")
                 continue
-            total = round((row.total or 0) * (theirs or worth) / worth, 2)
-            before = person.cells[self._column].strip()
+            total = round((grade.total or 0) * (theirs or worth) / worth, 2)
             if _number(before) != total:
                 person.cells[self._column] = figure(total).replace(".", point)
                 if _number(before) is not None:
                     changed.append(f"{name} changes from {before} to {figure(total)}.")
             if plain(self._cell(person.cells, "status")).startswith("draft"):
                 left.append(f"{name} has a mark for a draft, which they never submitted.")
-            self._comment(person, row)
+            self._comment(person, grade)
             filled.add(person.id)
-        self._write(filled, target)
+        self._write(filled, to)
         return left + changed
+
+    def _misfit(self, most: str, worth: float, scale: bool, out: Path) -> str:
+        theirs = _number(most)
+        if theirs is None and not self.is_canvas and (most or "scale" in self._titles):
+            held = f"a scale, or a slip: {most[:40]!r}" if most else "a scale"
+            return f"in place of a maximum, Moodle has {held}."
+        if theirs == 0:
+            return "the column is out of 0. Correct that in the LMS."
+        if theirs not in (None, worth) and not scale:
+            why = f"the column is out of {most}, and the marks of {figure(worth)}"
+            return f"{why}. To scale them:{command(out, '--scale')}"
+        return ""
 
     def _write(self, ids: set[str], target: Path) -> None:
         """Any other row or column could only put back what the LMS held at the time of the export.
 
         Moodle's worksheet is about one assignment, and its import needs the other columns.
         """
-        kept = [
-            index
-            for index, title in enumerate(self._titles)
-            if not self.is_canvas or title in _CANVAS_IDENTITY or index == self._column
-        ]
-        sheet, rows = self._sheet, [row for row in self._rows if self._id(row) in ids]
-        with replacing(target) as draft, draft.open("w", encoding=sheet.encoding, newline="") as to:
-            table = csv.writer(to, delimiter=sheet.delimiter)
-            table.writerows([row[index] for index in kept] for row in [sheet.header, *rows])
+        titles = enumerate(self._titles)
+        kept = [i for i, t in titles if not self.is_canvas or t in _IDENTITY or i == self._column]
+        rows = [self._sheet.header, *self._heads, *(p.cells for p in self.people if p.id in ids)]
+        text = to_csv(([row[index] for index in kept] for row in rows), self._sheet.delimiter)
+        write_whole(target, text.encode(self._sheet.encoding))
 
     def called(self, person: Person) -> str:
         return f"{person.name} ({person.id})" if self._names[person.name] > 1 else person.name
@@ -137,28 +135,26 @@ class Gradebook:
     def is_excused(self, person: Person) -> bool:
         return plain(person.cells[self._column]) in ("ex", "excused")
 
-    def _hindrance(self, person: Person, row: Row) -> str:
-        cell = person.cells[self._column].strip()
+    def _hindrance(self, person: Person, cell: str) -> str:
         if self.is_excused(person):
             return f"excused ({cell})"
         if cell not in ("", "-") and _number(cell) is None:
             return f"the cell holds {cell}, which is not points"  # Such as N/A, or a letter.
-        if self.is_canvas:
-            return ""
-        can_change = (
-            self._cell(person.cells, "grade can be changed", self._column + n) for n in (2, 3)
-        )
-        if any(plain(word) in _NO.split() for word in can_change):
-            return "the grade is locked in Moodle"
-        return ""
+        words = {self._cell(person.cells, "grade can be changed", self._column + n) for n in (2, 3)}
+        is_locked = not self.is_canvas and any(plain(word) in _NO.split() for word in words)
+        return "the grade is locked in Moodle" if is_locked else ""
 
-    def _comment(self, person: Person, row: Row) -> None:
+    def _comment(self, person: Person, grade: Grade) -> None:
         """Ours stands in brackets after the instructor's own, so that a later run can renew it."""
         if not self.is_canvas and "feedback comments" in self._titles:
             index = self._titles.index("feedback comments")
-            ours = html.escape(row.breakdown, quote=False).replace("]", "&#93;")
+            parts = (
+                f"{mark.number}: {figure(mark.points)} of {figure(mark.max_points)}. {mark.comment}"
+                for mark in grade.marks
+            )
+            ours = html.escape(" ".join(" ".join([*parts, grade.comment]).split()), quote=False)
             theirs = _OUR_COMMENT.sub("", person.cells[index])
-            person.cells[index] = f"{theirs} [Marks: {ours}]".lstrip()
+            person.cells[index] = f"{theirs} [Marks: {ours.replace(']', '&#93;')}]".lstrip()
 
     def _cell(self, row: list[str], title: str, usual: int | None = None) -> str:
         """Moodle translates its titles, so in another language a column is known by its place."""
@@ -169,9 +165,8 @@ class Gradebook:
     def _id(self, row: list[str]) -> str:
         if self.is_canvas:
             return found[1] if (found := _USER.fullmatch(self._cell(row, "id"))) else ""
-        return (
-            found[2] if (found := _PARTICIPANT.fullmatch(self._cell(row, "identifier", 0))) else ""
-        )
+        found = _PARTICIPANT.fullmatch(self._cell(row, "identifier", 0))
+        return found[2] if found else ""
 
     def _person(self, row: list[str]) -> Person:
         def cells(*titles: str) -> Iterator[str]:
@@ -200,8 +195,7 @@ class Gradebook:
         """What the column is out of, as written there, if it says."""
         if not self.is_canvas:
             return self._cell(self.people[0].cells, "maximum grade", self._column + 1)
-        # "Points Possible" is among the rows that have no ID.
-        cells = (row[self._column].strip() for row in self._rows if not self._id(row))
+        cells = (row[self._column].strip() for row in self._heads)
         return next((cell for cell in cells if _number(cell) is not None), "")
 
     def _find_column(self, wanted: str | None) -> int:
@@ -215,9 +209,8 @@ class Gradebook:
             found = found or [i for i, title in assignments.items() if key in title.groups()]
         if len(found) != 1:
             header = self._sheet.header
-            choices = ", ".join(
-                map(repr, [header[i] for i in assignments if self.is_canvas] or header)
-            )
+            titles = [header[i] for i in assignments if self.is_canvas] or header
+            choices = ", ".join(map(repr, titles))
             raise NanocoreError(f"Use --column to say which of {self.path} to fill: {choices}.")
         return found[0]
 

@@ -6,7 +6,6 @@ import re
 import sys
 import zipfile
 from collections.abc import Iterator
-from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,12 +16,13 @@ from nanocore.security.terminal import printable
 from nanocore.workbook.course.checking.results import CheckResult
 from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading.intake.answers import find_answers
-from nanocore.workbook.grading.intake.files import in_folder
-from nanocore.workbook.grading.intake.students import Student, Submission
+from nanocore.workbook.grading.intake.files import loose_files
+from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.assignment import Assignment
 from nanocore.workbook.grading.marking.batch import Batch
 from nanocore.workbook.grading.marking.marks import Mark
 from nanocore.workbook.grading.marking.store import Store
+from nanocore.workbook.grading.options import Options
 from nanocore.workbook.grading.sandbox.pools import local_workers
 from nanocore.workbook.grading.sandbox.worker import package_files
 
@@ -64,9 +64,9 @@ def autograde(root: Path) -> dict[str, Any]:
     """Grade `root/submission`, in the shape of Gradescope's results.json."""
     source = root / "source"
     hidden = source / "hidden" if (source / "hidden").is_dir() else None
-    assignment = Assignment.load(Workbook.find(source), None, source / "points.toml", hidden)
-    submission = Submission(Student(""), [("", partial(in_folder, root / "submission"))])
-    student, work = submission.student, find_answers(submission.files(), assignment.wanted())
+    options = Options(points=source / "points.toml", hidden=hidden)
+    assignment, student = Assignment.load(Workbook.find(source), options), Student("")
+    work = find_answers(loose_files(root / "submission"), assignment.wanted())
     # One at a time: the machine has half a core, however many it reports.
     with local_workers(1) as workers, contextlib.closing(Store(Path(":memory:"))) as store:
         for gap in workers.gaps:
@@ -97,35 +97,28 @@ def _tests(mark: Mark, reveal: bool) -> Iterator[dict[str, Any]]:
     """
     name, points = f"{mark.number} {mark.title}", mark.points or 0
     if not mark.hidden:
-        passed = mark.status == "passed"
-        yield _test(name, "visible", passed, [mark.reason, *_lines(mark.visible)]) | {
-            "score": points,
-            "max_score": mark.max_points,
-        }
+        lines = [mark.reason, *_lines(mark.visible)]
+        yield _test(name, "visible", mark.status == "passed", lines, points, mark.max_points)
         return
     scale = mark.max_points / sum(check.max_points for check in mark.checks)
     score = round(scale * sum(check.points for check in mark.visible), 2)
     most = round(scale * sum(check.max_points for check in mark.visible), 2)
     passed = all(check.status == "passed" for check in mark.visible)
     lines = ["" if passed else mark.reason, *_lines(mark.visible)]
-    yield _test(name, "visible", passed, lines) | {"score": score, "max_score": most}
-    passed = all(check.status == "passed" for check in mark.hidden)
-    detail = list(_lines(mark.hidden))
-    yield _test(f"{name}: hidden checks", "after_published", passed, detail * reveal) | {
-        "score": round(points - score, 2),
-        "max_score": round(mark.max_points - most, 2),
-    }
+    yield _test(name, "visible", passed, lines, score, most)
+    passed, detail = all(c.status == "passed" for c in mark.hidden), [*_lines(mark.hidden)]
+    rest = round(points - score, 2), round(mark.max_points - most, 2)
+    yield _test(
+        f"{name}: hidden checks", "after_published", passed, detail if reveal else [], *rest
+    )
     if not reveal:
         yield _test(f"{name}: hidden checks in detail", "hidden", passed, detail)
 
 
-def _test(name: str, visibility: str, passed: bool, lines: list[str]) -> dict[str, Any]:
-    return {
-        "name": name,
-        "status": "passed" if passed else "failed",
-        "output": printable("\n".join(filter(None, lines))),
-        "visibility": visibility,
-    }
+def _test(name: str, shown: str, passed: bool, lines: list[str], *points: float) -> dict[str, Any]:
+    status, output = "passed" if passed else "failed", printable("\n".join(filter(None, lines)))
+    test = {"name": name, "status": status, "output": output, "visibility": shown}
+    return test | dict(zip(("score", "max_score"), points, strict=False))
 
 
 def _lines(checks: list[CheckResult]) -> Iterator[str]:

@@ -7,44 +7,46 @@ import html
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.grading.advice import Advice
-from nanocore.workbook.grading.intake.names import Names, letters_of, only, unclear
+from nanocore.workbook.grading.intake.names import Names, letters_of, only
 from nanocore.workbook.grading.intake.sheets import plain, words
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.lms.gradebook import Gradebook, Person
+from nanocore.workbook.grading.options import command
 
 
+@dataclass
 class Roster:
-    def __init__(
-        self,
-        students: Sequence[Student],
-        gradebook: Gradebook | None,
-        told: Mapping[Student, Sequence[str]],
-        advice: Advice,
-    ) -> None:
-        """`told` has the rows of students that the instructor has matched by hand."""
+    students: Sequence[Student]
+    gradebook: Gradebook | None
+    told: Mapping[Student, Sequence[str]]  # The rows that the instructor has matched by hand.
+    out: Path
+
+    def __post_init__(self) -> None:
         # Whose work each is graded on: their own, their team's, or nobody's.
-        self.authors: dict[Student, Student | None] = {student: student for student in students}
-        self._gradebook, self._advice = gradebook, advice
-        self._names = Names(students)
+        self.authors: dict[Student, Student | None] = {each: each for each in self.students}
+        self._names = Names(self.students)
         self._people: dict[object, list[Person]] = defaultdict(list)
         self._claims: dict[Person, list[Student]] = {}
-        self._doubts: list[str] = []
-        for person in gradebook.people if gradebook else ():
+        self._doubts: dict[str, list[Person]] = {}  # Each with the rows that it could be about.
+        for person in self.gradebook.people if self.gradebook else ():
             self._claims[person] = []
             for key in _keys(person):
                 self._people[key].append(person)
-        for student in students if gradebook else ():
-            rows = self._told(student, told[student]) if student in told else self._match(student)
-            for person in dict.fromkeys(rows):
+        for student in self.students if self.gradebook else ():
+            for person in dict.fromkeys(self._match(student)):
                 self._claims[person].append(student)
         sizes = Counter(student for claim in self._claims.values() for student in claim)
-        self.teams = {student for student, size in sizes.items() if size > 1}
+        self._teams = {student for student, size in sizes.items() if size > 1}
         for claim in self._claims.values():  # A member's own work was given with --as.
             if any(student.is_member for student in claim):
                 claim[:] = [each for each in claim if each.is_member or not self._is_team(each)]
+        # Those whose row could belong to work that is not matched yet, with the note on that.
+        doubts = self._doubts.items()
+        self.rivals = {s: note for note, rows in doubts for p in rows for s in self._claims[p]}
 
     @property
     def matched(self) -> dict[Person, Student]:
@@ -55,37 +57,43 @@ class Roster:
         for person, claim in self._claims.items():
             if len(claim) > 1:
                 labels = [each.label for each in claim]
-                alone = [each.label for each in claim if each not in self.teams]
+                alone = [each.label for each in claim if each not in self._teams]
                 yield (
                     f"{person.name} was left as it was: {len(claim)} submissions match "
                     f"({', '.join(labels)}). Drop the one that does not count:"
-                ) + "".join(self._advice.run("--drop", label) for label in alone or labels)
+                ) + "".join(command(self.out, "--drop", label) for label in alone or labels)
 
     def absent(self) -> Iterator[str]:
         for person, claim in self._claims.items():
-            if not claim and self._gradebook and not self._gradebook.is_excused(person):
-                yield f"{self._gradebook.called(person)} has no submission."
+            if not claim and self.gradebook and not self.gradebook.is_excused(person):
+                yield f"{self.gradebook.called(person)} has no submission."
 
     def late(self) -> set[Student]:
         """Moodle's download does not say who was late, but its worksheet does."""
         return {student for person, student in self.matched.items() if person.late}
+
+    def participants(self) -> dict[Student, str]:
+        """Moodle's ids for those who work alone."""
+        book = self.gradebook
+        if not book or book.is_canvas or any(person.groups for person in book.people):
+            return {}
+        return {s: person.id for person, s in self.matched.items() if s not in self._teams}
 
     def find(self, text: str, *, has_new_work: bool = False) -> Student:
         """A member of a team, or somebody who handed nothing in, becomes a student of their own."""
         students, people = self._names.find(text), self._rows(text)
         if len(students) == 1 and (student := next(iter(students))).id and student.label == text:
             return student
-        if len(people) == 1 and not students and len(self._claims[people[0]]) < 2:
-            if not (self._claims[people[0]] or has_new_work) and self._doubts:
+        if len(people) == 1 and not students:
+            if len(claim := self._claims[people[0]]) > 1:
+                return only(text, claim)
+            if not (claim or has_new_work) and self._doubts:
                 unknown = f"No submission is known to be {people[0].name}'s."
-                raise NanocoreError(f"{unknown} {self._doubts[0]}")
+                raise NanocoreError(f"{unknown} {next(iter(self._doubts))}")
             return self._on_their_own(people[0])
         # A namesake who handed nothing in could be meant. So could one of a team that has their id.
-        others = [p for p in people if not (students - self.teams) & set(self._claims[p])]
-        if others and (students or len(others) > 1):
-            labels = [*(s.label for s in students), *(f"{p.name} ({p.id})" for p in others)]
-            raise unclear(text, labels)
-        return only(text, students or {s for person in people for s in self._claims[person]})
+        others = (p for p in people if not (students - self._teams) & set(self._claims[p]))
+        return only(text, students, (f"{person.name} ({person.id})" for person in others))
 
     def has_work(self, text: str) -> bool:
         """Whether a name means a submission, or a row that has one."""
@@ -93,16 +101,15 @@ class Roster:
 
     def _is_team(self, student: Student) -> bool:
         is_group = student.lms == "moodle" and _team(student.name) in self._people
-        return student in self.teams or is_group
+        return student in self._teams or is_group
 
     def _on_their_own(self, person: Person) -> Student:
         claim = self._claims[person]
-        if claim and claim[0] not in self.teams:
+        if claim and claim[0] not in self._teams:
             return claim[0]
-        in_team = bool(claim or (self._gradebook and self._gradebook.has_teams))
+        in_team = bool(claim or (self.gradebook and self.gradebook.has_teams))
         is_member = in_team or Student(person.name, person.id) in self.authors
-        late = bool(claim) and claim[0].late
-        student = Student(person.name, person.id, late, is_member=is_member)
+        student = Student(person.name, person.id, any(s.late for s in claim), is_member=is_member)
         self.authors[student] = claim[0] if claim else None
         self._claims[person] = [student]
         return student
@@ -121,13 +128,18 @@ class Roster:
                 self._doubt(student, why, people if len(names) == 1 else ())
 
     def _match(self, student: Student) -> list[Person]:
-        assert self._gradebook
+        assert self.gradebook
+        if student in self.told:
+            return [*self._told(student, self.told[student])]
+        for each, rows in self.told.items():  # Canvas gives a team the id of whoever hands in.
+            if each.name == student.name and student.id in rows and rows[1:]:
+                return [*self._told(student, rows)]
         could_be_team = student.lms == "moodle" or not student.id
         team = self._people.get(_team(student.name), []) if could_be_team else []
         if len({cell for p in team for cell in p.groups if _team(cell) == _team(student.name)}) > 1:
             return self._doubt(student, "matches several groups of the gradebook")
         # The id in a team's name is not a participant's.
-        if team and (self._gradebook.has_teams or student.lms == "moodle"):
+        if team and (self.gradebook.has_teams or student.lms == "moodle"):
             return team
         found = self._people.get(f"#{student.id}" if student.id else words(student.name), [])
         if len(found) != 1:
@@ -139,11 +151,12 @@ class Roster:
 
     def _doubt(self, student: Student, why: str, rows: Sequence[Person] = ()) -> list[Person]:
         ids = [person.id for person in rows] or ["ID"]
-        self._doubts.append(
-            f"{student.label} {why}. Say whose it is, or drop it:"
-            + "".join(self._advice.run("--match", f"{student.label}={id}") for id in ids)
-            + self._advice.run("--drop", student.label)
-        )
+        commands = [command(self.out, "--match", f"{student.label}={id}") for id in ids]
+        commands.append(command(self.out, "--drop", student.label))
+        note = f"{student.label} {why}. Say whose it is, or drop it:{''.join(commands)}"
+        # Such as mng_late.zip. That is too little to match it, and enough to hold their mark back.
+        hinted = () if student.id else (p for word in words(student.name) for p in self._rows(word))
+        self._doubts[note] = [*rows, *hinted]
         return []
 
 

@@ -1,17 +1,14 @@
-"""Marks and comments that the instructor gives by hand, in a spreadsheet."""
+"""Reads the marks and comments that the instructor gives by hand, in a spreadsheet."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.grading.intake.sheets import plain, read_sheet
-from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.assignment import Assignment
-from nanocore.workbook.grading.marking.hand_marks import EVERYBODY, HandMark, HandMarks
-from nanocore.workbook.grading.marking.marks import Grade, Mark
 
+EVERYBODY = "*"
 COLUMNS = ("student", "exercise", "points", "comment")
 OUT_OF = "out of"  # A further column, since a spreadsheet takes 8/10 for a date.
 
@@ -46,7 +43,8 @@ def read_adjustments(path: Path, assignment: Assignment) -> list[Adjustment]:
                 adjustments.append(_adjustment(line, cells, assignment))
         except NanocoreError as error:
             raise NanocoreError(f"{path}, line {line}: {error}") from None
-    return adjustments
+    # One with neither is a line of a sheet that is still being filled in.
+    return [each for each in adjustments if each.points is not None or each.comment]
 
 
 def _adjustment(line: int, cells: dict[str, str], assignment: Assignment) -> Adjustment:
@@ -56,17 +54,15 @@ def _adjustment(line: int, cells: dict[str, str], assignment: Assignment) -> Adj
     comment = comment.replace("\r\n", "\n")
     if not student:
         raise NanocoreError(f"It names no student. {EVERYBODY} stands for everybody.")
-    if not exercise:
-        if points:
-            raise NanocoreError("It has points, and names no exercise.")
-        return Adjustment(line, student, "", None, comment)
-    question = assignment.question(plain(exercise))
+    if points and not exercise:
+        raise NanocoreError("It has points, and names no exercise.")
+    id = exercise and assignment.question(plain(exercise)).id
     if points.isdigit() and comment.isdigit():
         raise NanocoreError(f"The comment is {comment}. For a decimal, write {points}.{comment}.")
     if not points:
-        return Adjustment(line, student, question.id, None, comment)
+        return Adjustment(line, student, id, None, comment)
     value, out_of = _points(f"{points}/{cells[OUT_OF]}" if cells.get(OUT_OF) else points)
-    return Adjustment(line, student, question.id, value, comment, out_of)
+    return Adjustment(line, student, id, value, comment, out_of)
 
 
 def _points(text: str) -> tuple[float, float | None]:
@@ -76,77 +72,3 @@ def _points(text: str) -> tuple[float, float | None]:
         if out_of is None or points <= out_of:
             return points, out_of
     raise NanocoreError(f"{text!r} is not the mark to give: points, or a share as in 80% or 8/10.")
-
-
-class Adjustments:
-    """The rows, each with its student found.
-
-    `find` raises unless a name means just one student, and gives None for one who was dropped.
-    """
-
-    def __init__(
-        self,
-        path: Path | None,
-        rows: Iterable[Adjustment],
-        find: Callable[[str], Student | None],
-        known: HandMarks,
-    ) -> None:
-        self.unused: list[Adjustment] = []
-        self._rows: dict[Student | None, dict[str, Adjustment]] = {}  # None is everybody.
-        self._marks: dict[Adjustment, HandMark] = {}
-        for row in rows:
-            if row.points is None and not row.comment:
-                continue  # A line of a sheet that is still being filled in.
-            try:
-                student = None if row.student == EVERYBODY else find(row.student)
-                if row.student != EVERYBODY and not student:
-                    self.unused.append(row)
-                    continue
-                if row.points is not None:
-                    said = row.student, row.exercise, row.points, row.out_of
-                    self._marks[row] = known.read(student, *said)
-            except NanocoreError as error:
-                raise NanocoreError(f"{path}, line {row.line}: {error}") from None
-            own = self._rows.setdefault(student, {})
-            first, own[row.exercise] = own.get(row.exercise, row), row
-            if replace(first, line=row.line, student=row.student) != row:
-                raise NanocoreError(
-                    f"{path}, lines {first.line} and {row.line} are both for {row.student} and "
-                    f"{row.exercise or 'the whole'}. Keep one."
-                )
-
-    def gives_points(self, student: Student) -> bool:
-        return any(row.points is not None for row in self._rows.get(student, {}).values())
-
-    def marks(self, student: Student, team: Student | None) -> list[tuple[Adjustment, HandMark]]:
-        """Those that apply to a student. Of two for one exercise, the later counts."""
-        return [(r, self._marks[r]) for r in self._for(student, team) if r in self._marks]
-
-    def apply(self, grade: Grade, team: Student | None = None) -> Grade:
-        for row in self._for(grade.student, team):
-            by_hand = self._marks.get(row)
-            marks = (_adjusted(m, row, by_hand) if m.id == row.exercise else m for m in grade.marks)
-            comment = grade.comment if row.exercise else _joined(grade.comment, row.comment)
-            grade = replace(grade, marks=tuple(marks), comment=comment)
-        return grade
-
-    def _for(self, student: Student, team: Student | None) -> Iterator[Adjustment]:
-        """A student's own row overrides their team's, and that the row for everybody."""
-        for whose in dict.fromkeys((None, team, student)):
-            yield from self._rows.get(whose, {}).values()
-
-
-def _adjusted(mark: Mark, row: Adjustment, by_hand: HandMark | None) -> Mark:
-    mark = replace(mark, comment=_joined(mark.comment, row.comment))
-    if not by_hand:
-        return mark
-    replaced = mark.replaced if mark.status == "by hand" else mark.points
-    reason = "Your instructor set this mark."
-    # A mark for everybody is no sign that this student's work was looked at.
-    concerns = mark.concerns if row.student == EVERYBODY else ()
-    mark = replace(mark, status="by hand", reason=reason, concerns=concerns)
-    return replace(mark, points=round(by_hand.share * mark.max_points, 2), replaced=replaced)
-
-
-def _joined(earlier: str, comment: str) -> str:
-    return earlier if comment in earlier else f"{earlier}\n{comment}".strip()

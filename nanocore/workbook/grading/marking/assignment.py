@@ -4,8 +4,8 @@ import functools
 import math
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,13 +15,9 @@ from nanocore.workbook.course.checking.job import Limits
 from nanocore.workbook.course.exercise import Check, Exercise, read_checks, read_toml
 from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading.intake.answers import Wanted
-from nanocore.workbook.grading.marking.data import (
-    CONVERSATION,
-    INCIDENT,
-    Conversation,
-    DataQuestion,
-    Written,
-)
+from nanocore.workbook.grading.marking.data import DataQuestion, Written
+from nanocore.workbook.grading.marking.marks import TOTAL
+from nanocore.workbook.grading.options import CONVERSATION, INCIDENT, Options
 from nanocore.workbook.grading.sandbox.worker import Task, digest, runtime
 
 
@@ -79,44 +75,33 @@ def _without_points(checks: bytes) -> bytes:
 class Assignment:
     book: Workbook
     questions: tuple[Question | DataQuestion, ...]
-    limits: Limits = Limits()  # noqa: RUF009 (It is frozen.)
+    limits: Limits = field(default_factory=Limits)
+    stated: Mapping[str, float] = field(default_factory=dict)  # By the instructor, before scaling.
 
     @classmethod
-    def load(
-        cls,
-        book: Workbook,
-        only: str | None = None,
-        points: Path | Mapping[str, float] | None = None,
-        hidden: Path | None = None,
-        void: Iterable[str] = (),
-        written: Mapping[str, float] | None = None,
-        incident: Path | None = None,
-        conversation: float | None = None,
-    ) -> "Assignment":
-        """`only` is a list such as "01-03", `points` a TOML file or its table, `hidden` a folder,
-        and each of `void` a check such as "01:test_name". `written` has points by name.
-        `incident` is a class's key, and `only` may name the incident alone. `conversation`
-        is the points for one.
-        """
-        names = (only or "").replace(",", " ").split()
-        if INCIDENT in names and not incident:
+    def load(cls, book: Workbook, options: Options) -> "Assignment":
+        """`only` may name the incident alone."""
+        names = " ".join(options.only).replace(",", " ").split()
+        if INCIDENT in names and not options.incident:
             raise NanocoreError("To grade the incident, name the class's key with --incident.")
         chosen = book.listed(name for name in names if name != INCIDENT)
-        extra = book.hidden_checks(hidden) if hidden else {}
+        extra = book.hidden_checks(options.hidden) if options.hidden else {}
         exercises = [_question(e, extra.get(e)) for e in book.exercises if e in chosen or not names]
-        data: list[DataQuestion] = [_written(book, *each) for each in (written or {}).items()]
-        if incident:
-            data.append(_incident(incident))
-        if conversation:
-            data.append(Conversation(CONVERSATION, "about your work", conversation))
+        data: list[DataQuestion] = [_written(book, *each) for each in options.written.items()]
+        if options.incident:  # It brings the lab.
+            from nanocore.workbook.grading.marking.incident import IncidentQuestion
+
+            data.append(IncidentQuestion.load(options.incident))
+        if options.conversation:
+            data.append(DataQuestion(CONVERSATION, "about your work", options.conversation))
         if len({question.id.lower() for question in data}) < len(data):
             raise NanocoreError("Two questions have the same name. Give --written another.")
-        assignment = cls(book, (*exercises, *data))
-        for check in void:
+        assignment = cls(book, (*exercises, *data), stated=options.by_hand)
+        for check in options.void:
             assignment = assignment._without(check)
-        if isinstance(points, Path):
-            return assignment._weighed(read_toml(points), str(points))
-        return assignment._weighed(points or {}, "`points`")
+        if isinstance(options.points, Path):
+            return assignment._weighed(read_toml(options.points), str(options.points))
+        return assignment._weighed(options.points or {}, "`points`")
 
     @property
     def exercises(self) -> list[Question]:
@@ -126,9 +111,13 @@ class Assignment:
     def worth(self) -> float:
         return round(sum(question.worth for question in self.questions), 2)
 
-    @property
-    def has_hidden(self) -> bool:
-        return any(question.hidden for question in self.exercises)
+    def asked(self) -> list[Wanted]:
+        return [each for question in self.questions for each in question.wanted()]
+
+    def not_asked(self) -> list[Wanted]:
+        """The files of the workbook's other exercises."""
+        ours = {question.exercise.file for question in self.exercises}
+        return [Wanted.answer_to(each) for each in self.book.exercises if each.file not in ours]
 
     def wanted(self) -> list[Wanted]:
         """Every exercise's file, so that work on others is told from a submission of nothing."""
@@ -149,35 +138,25 @@ class Assignment:
     def _without(self, check: str) -> "Assignment":
         exercise, _, name = (part.strip() for part in check.partition(":"))
         if not name or not isinstance(question := self.question(exercise), Question):
-            raise NanocoreError(
-                f"--void needs an exercise and a check, as in 01:test_name: {check}"
-            )
+            raise NanocoreError(f"--void needs an exercise and a check, as in 01:test_a: {check}")
         voided = _voided(question, {name, f"test_{name}"})
-        return replace(
-            self, questions=tuple(voided if q is question else q for q in self.questions)
-        )
+        questions = (voided if each is question else each for each in self.questions)
+        return replace(self, questions=tuple(questions))
 
     def _weighed(self, table: Mapping[str, float], source: str) -> "Assignment":
-        worth: dict[str | None, float] = {}  # None stands for the total.
+        worth: dict[str, float] = {}
         for name, value in table.items():
             if type(value) not in (int, float) or not 0 <= value < math.inf:
-                raise NanocoreError(
-                    f"{source}: `{name}` needs a number of points, as in `01 = 10`."
-                )
-            if (key := None if name.lower() == "total" else self._id(name)) in worth:
+                raise NanocoreError(f"{source}: `{name}` needs a number, as in `01 = 10`.")
+            if (key := TOTAL if name.lower() == TOTAL else self._id(name)) in worth:
                 raise NanocoreError(f"{source}: `{name}` is given points twice.")
             worth[key] = value
         weights = [worth.get(question.id, question.worth) for question in self.questions]
-        if not sum(weights) or (total := worth.get(None, sum(weights))) < 0.01:
+        if not sum(weights) or (total := worth.get(TOTAL, sum(weights))) < 0.01:
             raise NanocoreError(f"{source} leaves no points to earn.")
         shares = zip(self.questions, _shared_out(total, weights), strict=True)
-        return replace(self, questions=tuple(replace(q, worth=share) for q, share in shares))
-
-
-def _incident(key: Path) -> DataQuestion:
-    from nanocore.workbook.grading.marking.incident import IncidentQuestion  # It brings the lab.
-
-    return IncidentQuestion.load(key)
+        questions = tuple(replace(question, worth=share) for question, share in shares)
+        return replace(self, questions=questions, stated={**self.stated, **worth})
 
 
 def _shared_out(total: float, weights: Sequence[float]) -> list[float]:
@@ -218,25 +197,17 @@ def _voided(question: Question, names: Collection[str]) -> Question:
         raise NanocoreError(f"{question.id} has no check {min(names, key=len)}. It has: {known}.")
     checks = tuple(check for check in question.checks if check != void)
     if not any(check.points for check in checks if not question.is_hidden(check)):
-        raise NanocoreError(
-            f"--void leaves {question.id} no visible check with points. Give it 0 in --points."
-        )
-    definition = re.compile(rb"(?m)^def\s+(?=%s\b)" % void.name.encode())
-    hidden = question.hidden if any(map(question.is_hidden, checks)) else None
-    return replace(
-        question,
-        files={
-            **question.files,
-            "checks.py": definition.sub(b"def void_", question.files["checks.py"]),
-        },
-        hidden=hidden and definition.sub(b"def void_", hidden),
-        checks=checks,
-        void=(*question.void, void),
-    )
+        advice = "Give it 0 in --points."
+        raise NanocoreError(f"--void leaves {question.id} no visible check with points. {advice}")
+    name = re.compile(rb"(?m)^def\s+(?=%s\b)" % void.name.encode())
+    files = {**question.files, "checks.py": name.sub(b"def void_", question.files["checks.py"])}
+    is_left = any(map(question.is_hidden, checks))
+    hidden = name.sub(b"def void_", question.hidden) if question.hidden and is_left else None
+    return replace(question, files=files, hidden=hidden, checks=checks, void=(*question.void, void))
 
 
 def _written(book: Workbook, name: str, worth: float) -> Written:
-    if not re.fullmatch(r"[^\W\d]\w*", name) or name.lower() == "total":
+    if not re.fullmatch(r"[^\W\d]\w*", name) or name.lower() == TOTAL:
         raise NanocoreError(f"A written answer needs a name such as `essay`, and not {name!r}.")
     prompt = next(iter(sorted((book.root / "written").glob(f"{name}.*"))), None)
     return Written(name, "(written)", worth, prompt.read_bytes() if prompt else b"")

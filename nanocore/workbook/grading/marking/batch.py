@@ -4,6 +4,7 @@ Only a few answers and results are in memory at once, however large the class.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
@@ -30,35 +31,28 @@ NOT_SOUGHT = "It was not asked for when their work was read. Grade their submiss
 
 class Batch:
     def __init__(self, assignment: Assignment, seed: int, store: Store, workers: Workers) -> None:
-        self.assignment = assignment
-        self.seed = seed
+        self.assignment, self.seed, self._store, self._workers = assignment, seed, store, workers
         self.runs = 0  # How many this batch has had to make.
-        self._store = store
-        self._workers = workers
         self._running: dict[Future[Result], tuple[str, Task]] = {}
-        self._tried: set[str] = set()
-        self._tried_again: set[str] = set()
+        self._tries = Counter[str]()
         self._begun: dict[Student, tuple[Grade, list[list[str]]]] = {}  # With each mark's runs.
 
     def run(self, works: Iterable[tuple[Student, Work]]) -> None:
         for student, work in works:
             begun = [self._begin(question, student, work) for question in self.assignment.questions]
-            grade = Grade(student, tuple(m for m, _ in begun), work.refusal, tuple(work.unread))
+            grade = Grade(student, tuple(m for m, _ in begun), work.refusal, work.unread)
             self._begun[student] = grade, [keys for _, keys in begun]
         self._collect(leave=0)
 
-    def grade(self, student: Student, *, reveal: bool = False) -> Grade:
+    def grade(self, student: Student, reveal: bool = False) -> Grade:
         # Unconfined, an answer could read the hidden checks and print them in a visible one.
-        terse = bool(self._workers.gaps) and self.assignment.has_hidden and not reveal
-        grade, keys = self._begun[student]
-        marks = (
-            from_runs(question, mark, [*map(self._store.get, runs)], terse)
-            if runs and isinstance(question, Question)
-            else mark
-            for question, mark, runs in zip(
-                self.assignment.questions, grade.marks, keys, strict=True
-            )
-        )
+        has_hidden = any(question.hidden for question in self.assignment.exercises)
+        terse = bool(self._workers.gaps) and has_hidden and not reveal
+        (grade, keys), marks = self._begun[student], []
+        for question, mark, runs in zip(self.assignment.questions, grade.marks, keys, strict=True):
+            if runs and isinstance(question, Question):
+                mark = from_runs(question, mark, [*map(self._store.get, runs)], terse)
+            marks.append(mark)
         return replace(grade, marks=tuple(marks))
 
     def start(self, question: Question, source: bytes) -> str:
@@ -79,7 +73,7 @@ class Batch:
         if not is_attempt:
             return mark, []
         if isinstance(question, DataQuestion):
-            return question.mark(mark, student, work.answers, self.seed), []
+            return question.mark(mark, student, work.answers), []
         source = work.answers[question.id].source
         if prying := {*_PRYING.findall(source)} - {*_PRYING.findall(question.exercise.scaffold())}:
             concern = f"It uses {min(prying).decode()}, which could reach the checks."
@@ -89,28 +83,26 @@ class Batch:
 
     def _submit(self, key: str, task: Task) -> str:
         key += "-unconfined" if self._workers.gaps else ""
-        if key not in self._tried and not self._store.is_settled(key):
-            self._tried.add(key)
-            self._running[self._workers.executor.submit(examine, task)] = key, task
+        if key not in self._tries and not self._store.is_settled(key):
+            self._try(key, task)
             self._collect(leave=2 * self._workers.count)
         return key
+
+    def _try(self, key: str, task: Task) -> None:
+        self._tries[key] += 1
+        self._running[self._workers.executor.submit(examine, task)] = key, task
 
     def _collect(self, leave: int) -> None:
         while len(self._running) > leave:
             for future in wait(self._running, return_when=FIRST_COMPLETED).done:
                 key, task = self._running.pop(future)
                 self.runs += 1
-                match future.exception():
-                    case None:
-                        self._store.put(key, future.result())
-                        was_cut_off = future.result().ending == "interrupted"
-                    case Lost():
-                        was_cut_off = True  # With no result, the mark says so.
-                    case error:
-                        raise NanocoreError(f"Grading stopped, and can be resumed: {error}")
-                if was_cut_off and key not in self._tried_again:
-                    self._tried_again.add(key)
-                    self._running[self._workers.executor.submit(examine, task)] = key, task
+                if not (error := future.exception()):
+                    self._store.put(key, future.result())
+                elif not isinstance(error, Lost):  # With no result, the mark says so.
+                    raise NanocoreError(f"Grading stopped, and can be resumed: {error}")
+                if (error or future.result().ending == "interrupted") and self._tries[key] < 2:
+                    self._try(key, task)
 
 
 def _handed_in(question: Question | DataQuestion, work: Work) -> tuple[Mark, bool]:
@@ -127,13 +119,13 @@ def _handed_in(question: Question | DataQuestion, work: Work) -> tuple[Mark, boo
     if answer is None or first.is_untouched(answer.source):
         if not work.is_whole:
             return replace(mark, reason="It may be in what could not be read."), False
-        if answer:
-            reason = "Not attempted."
-            return replace(mark, status="todo", points=0, reason=reason, file=answer.file), False
-        reason = f"{first.stems[0]}{first.suffixes[0]} was not handed in."
         near = work.misnamed.get(first.key)
         concerns = (f"{near} was not graded, because of its name.",) if near else ()
-        return replace(mark, status="missing", points=0, reason=reason, concerns=concerns), False
+        mark = replace(mark, points=0, concerns=concerns)
+        if answer:
+            return replace(mark, status="todo", reason="Not attempted.", file=answer.file), False
+        reason = f"{first.stems[0]}{first.suffixes[0]} was not handed in."
+        return replace(mark, status="missing", reason=reason), False
     if unsure := next((each for each in found if each.rivals), None):
         reason = f"Either {' or '.join([unsure.file, *unsure.rivals])} could be meant."
         return replace(mark, reason=reason, concerns=(reason,)), False

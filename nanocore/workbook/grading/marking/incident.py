@@ -14,8 +14,9 @@ from nanocore.workbook.course.incidents.own_faults import known, read_faults
 from nanocore.workbook.grading.intake.answers import Chosen, Wanted
 from nanocore.workbook.grading.intake.names import Names
 from nanocore.workbook.grading.intake.students import Student
-from nanocore.workbook.grading.marking.data import INCIDENT, DataQuestion
+from nanocore.workbook.grading.marking.data import DataQuestion
 from nanocore.workbook.grading.marking.marks import Mark
+from nanocore.workbook.grading.options import INCIDENT
 
 WORTH = sum(answer.POINTS.values())
 
@@ -42,7 +43,8 @@ class IncidentQuestion(DataQuestion):
         first, scenario = files.get(answer.ANSWER), files.get(answer.SCENARIO)
         if not first or not first.others:
             return files
-        theirs = [each for each in (first, *first.others) if self._is_to_their_case(student, each)]
+        cases = {each: self.cases_for(student, each.source) for each in (first, *first.others)}
+        theirs = [each for each, (named, own) in cases.items() if named and named is own]
         if len({each.source for each in theirs}) != 1:
             return files
         folder = PurePosixPath(theirs[0].file).parent
@@ -53,23 +55,18 @@ class IncidentQuestion(DataQuestion):
             chosen[answer.SCENARIO] = Chosen(beside[0].file, beside[0].source)
         return {**files, **chosen}
 
-    def case_for(self, student: Student, source: bytes) -> Issued | None:
-        return self._case_of(student, self._named(source))
-
-    def _is_to_their_case(self, student: Student, file: Chosen) -> bool:
-        named = self._named(file.source)
-        return named is not None and self._case_of(student, named) is named
-
-    def _named(self, source: bytes) -> Issued | None:
+    def cases_for(self, student: Student, source: bytes) -> tuple[Issued | None, Issued | None]:
+        """The case that an answer names, and the student's own."""
         tag = _read(source).case
-        return next((case for case in self.cases.values() if case.tag == tag), None)
+        named = next((case for case in self.cases.values() if case.tag == tag), None)
+        return named, self._case_of(student, named)
 
-    def mark(self, begun: Mark, student: Student, files: Mapping[str, Chosen], seed: int) -> Mark:
+    def mark(self, begun: Mark, student: Student, files: Mapping[str, Chosen]) -> Mark:
         source, scenario = files[answer.ANSWER].source, files.get(answer.SCENARIO)
-        tag, named = _read(source).case, self._named(source)
+        tag, (named, own) = _read(source).case, self.cases_for(student, source)
         advice = f"Add {json.dumps(student.label, ensure_ascii=False)} to its `names` in the key"
         concerns = begun.concerns
-        if not (own := self._case_of(student, named)):
+        if not own:
             clue = f" The answer is to the case of {named.pupil.id}." if named else ""
             concerns += (f"It is not known which case is theirs.{clue} {advice}, and run again.",)
             return replace(begun, reason="Your instructor has yet to mark this.", concerns=concerns)
@@ -81,14 +78,9 @@ class IncidentQuestion(DataQuestion):
             parts = answer.mark(own.truth, source, scenario.source if scenario else b"")
         earned = sum(part.points for part in parts)
         lost = (f"{p.name.title()}: {p.comment}" for p in parts if p.comment and not p.is_right)
-        return replace(
-            begun,
-            status="passed" if earned == WORTH else "failed",
-            points=round(self.worth * earned / WORTH, 2),
-            reason=" ".join(lost),
-            concerns=concerns,
-            ending="finished",
-        )
+        points, reason = round(self.worth * earned / WORTH, 2), " ".join(lost)
+        mark = replace(begun, points=points, reason=reason, concerns=concerns, ending="finished")
+        return replace(mark, status="passed" if earned == WORTH else "failed")
 
     def _case_of(self, student: Student, named: Issued | None) -> Issued | None:
         """Who handed it in decides, not what it says. Moodle's ids differ between assignments."""

@@ -1,11 +1,14 @@
 """A student's marks, as plain data."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from nanocore.workbook.course.checking.results import CheckResult, Ending
 from nanocore.workbook.grading.intake.students import Student
+
+TOTAL = "total"
 
 
 @dataclass(frozen=True)
@@ -38,20 +41,20 @@ class Mark:
     def hidden(self) -> list[CheckResult]:
         return [check for check in self.checks if check.hidden]
 
-    @property
-    def hidden_points(self) -> tuple[int, int]:
-        """All that a student learns of the hidden checks: points earned, and points on offer."""
-        return sum(c.points for c in self.hidden), sum(c.max_points for c in self.hidden)
-
 
 @dataclass(frozen=True)
 class Grade:
     student: Student
     marks: tuple[Mark, ...]
     refusal: str = ""  # Why none of the submission could be read.
-    unread: tuple[str, ...] = ()  # Why a part could not.
+    unread: Sequence[str] = ()  # Why a part could not.
     comment: str = ""  # From the instructor, on the whole.
     doubt: str = ""  # Why these may not be their marks at all. There is no total then.
+    page: str = ""  # The path of their feedback, from the folder.
+
+    @property
+    def points(self) -> dict[str, float | None]:
+        return {mark.id: mark.points for mark in self.marks} | {TOTAL: self.total}
 
     @property
     def total(self) -> float | None:

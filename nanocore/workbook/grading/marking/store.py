@@ -12,6 +12,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from nanocore.errors import NanocoreError, require_version
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.grading.intake.answers import Chosen, Work
@@ -96,31 +98,22 @@ class Store:
             self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?)", [*row, answer.source])
         return id or 0
 
-    def work(self, id: int) -> Work:
-        """0 stands for no work at all."""
-        if not id:
-            return Work()
-        (work,) = self._db.execute("SELECT work FROM versions WHERE id = ?", [id]).fetchone()
-        rows = self._db.execute("SELECT key, about, content FROM answers WHERE work = ?", [id])
-        return Work(**json.loads(work) | {"answers": {key: _chosen(*row) for key, *row in rows}})
-
-    def answer(self, id: int, key: str) -> Chosen | None:
-        query = "SELECT about, content FROM answers WHERE work = ? AND key = ?"
-        row = self._db.execute(query, [id, key]).fetchone()
-        return _chosen(*row) if row else None
+    def work(self, id: int, only: str | None = None) -> Work:
+        """With all its answers, or only one. 0 stands for no work at all."""
+        row = self._db.execute("SELECT work FROM versions WHERE id = ?", [id]).fetchone()
+        query = "SELECT key, about, content FROM answers WHERE work = ? AND key = ifnull(?, key)"
+        answers = {key: _chosen(*rest) for key, *rest in self._db.execute(query, [id, only])}
+        return Work(**json.loads(row[0]) | {"answers": answers}) if row else Work()
 
     def upgrade(self) -> list[tuple[int, Student, str]]:
         """Take over the works of format 2. Returns the id, student and source of each, in order."""
-        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'works'").fetchone():
+        run = self._db.execute
+        if not run("SELECT 1 FROM sqlite_master WHERE name = 'works'").fetchone():
             return []
-        rows = self._db.execute(
-            "SELECT id, student, source, work FROM works ORDER BY id"
-        ).fetchall()
-        for id, _, _, work in rows:
-            kept = {name: value for name, value in json.loads(work).items() if name != "listing"}
-            self._db.execute("INSERT INTO versions VALUES (?, ?)", [id, json.dumps(kept)])
-        self._db.execute("DROP TABLE works")
-        return [(id, Student(**json.loads(who)), json.loads(at)) for id, who, at, _ in rows]
+        rows = run("SELECT id, student, source FROM works ORDER BY id").fetchall()
+        run("INSERT INTO versions SELECT id, json_remove(work, '$.listing') FROM works")
+        run("DROP TABLE works")
+        return [(id, Student(**json.loads(who)), json.loads(at)) for id, who, at in rows]
 
     def recall(self, kind: str, students: Iterable[Student] = ()) -> dict[Student, Any]:
         """Format 2 did not note who is a team's member, so that is taken from `students`."""
@@ -136,13 +129,21 @@ class Store:
     def remember(self, kind: str, values: Mapping[Student, Any]) -> None:
         """Replace one kind of note about the students, such as their pages or their last marks."""
         self._db.execute("DELETE FROM notes WHERE kind = ?", [kind])
-        self._db.executemany(
-            "INSERT INTO notes VALUES (?, ?, ?)",
-            (
-                (json.dumps([s.name, s.id, s.is_member]), kind, json.dumps(value))
-                for s, value in values.items()
-            ),
-        )
+        for student, value in values.items():
+            who = json.dumps([student.name, student.id, student.is_member])
+            self._db.execute("INSERT INTO notes VALUES (?, ?, ?)", [who, kind, json.dumps(value)])
+
+
+@contextlib.contextmanager
+def opened(out: Path) -> Iterator[Store]:
+    """A folder's store, for one run at a time."""
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(out / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise NanocoreError(f"Another `nanocore grade` is using {out}. Wait for it.") from None
+    with lock, contextlib.closing(Store(out / "runs.sqlite")) as store:
+        yield store
 
 
 def _chosen(about: str, content: bytes) -> Chosen:

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -15,6 +15,7 @@ from nanocore.record.views.page import STATIC
 from nanocore.security.terminal import printable
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.marks import figure, number
+from nanocore.workbook.grading.marking.store import Store
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), STATIC]),
@@ -35,18 +36,23 @@ def render(template: str, path: Path, **values: object) -> None:
     write_whole(path, printable(_templates.get_template(template).render(values)))
 
 
-def name_pages(students: Iterable[Student], named: Mapping[Student, str]) -> dict[Student, str]:
+def name_pages(students: Sequence[Student], store: Store) -> dict[Student, str]:
     """Add a page for each newcomer. A name is never given to anybody else, even once it is free."""
-    pages, taken = dict(named), set(named.values())
-    for student in students:
-        if student not in pages:
-            base = _file_name(student)
-            names = itertools.chain([base], (f"{base}-{n}" for n in itertools.count(2)))
-            pages[student] = next(
-                p for name in names if (p := f"feedback/{name}.html") not in taken
-            )
-            taken.add(pages[student])
+    pages: dict[Student, str] = store.recall("page", students)
+    taken = set(pages.values())
+    for student in (each for each in students if each not in pages):
+        base = f"feedback/{_file_name(student)}"
+        names = (f"{base}-{n}.html" if n > 1 else f"{base}.html" for n in itertools.count(1))
+        pages[student] = next(name for name in names if name not in taken)
+        taken.add(pages[student])
+    store.remember("page", pages)
     return pages
+
+
+def remove_page(path: Path) -> None:
+    """Only if it is still ours."""
+    if path.is_file() and b'<meta name="generator" content="nanocore">' in path.read_bytes():
+        path.unlink()
 
 
 def _file_name(student: Student) -> str:

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.grading.advice import Advice
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.lms.gradebook import Gradebook
 from nanocore.workbook.grading.lms.roster import Roster
-from nanocore.workbook.grading.reports.summary import Row
+from nanocore.workbook.grading.marking.marks import Grade, Mark
+from nanocore.workbook.grading.options import command
 
 # The column, and its place in the upload.
 COLUMNS = {"canvas": ("workbook", 5), "moodle": (None, 4)}
@@ -21,15 +21,16 @@ def export(lms):
     return list(csv.reader(io.StringIO(text)))
 
 
-def grade(student, id="", total=5.5, status="graded", lms="moodle", comment=""):
-    return Row(Student(student, id, lms=lms * bool(id)), total, status, [], "", (), comment)
+def grade(student, id="", total=5.5, lms="moodle", comment=""):
+    marks = (Mark("01_one", "", "failed", total, 6),)
+    return Grade(Student(student, id, lms=lms * bool(id)), marks, comment=comment)
 
 
 def upload(folder, grades, column, worth=6, told=None, scale=False):
     book, rows = Gradebook(folder / "in.csv", column), {row.student: row for row in grades}
-    roster = Roster(list(rows), book, told or {}, advice := Advice(Path("out")))
+    roster = Roster(list(rows), book, told or {}, folder)
     marks = {person: rows[student] for person, student in roster.matched.items()}
-    filled = book.fill(marks, worth, folder / "out.csv", advice, scale)
+    filled = book.fill(marks, worth, folder / "out.csv", scale)
     return [*filled, *roster.notes(), *roster.absent()]
 
 
@@ -81,7 +82,7 @@ def test_a_worksheet_in_another_language_keeps_its_decimal_comma(tmp_path):
     with pytest.raises(NanocoreError, match=r"--column.*'Bewertung'"):
         fill(tmp_path, rows, [])
     filled, notes = fill(tmp_path, rows, [grade("Mei Ng", "7")], "Bewertung")
-    assert filled == rows[:1] and notes[0].endswith("nanocore grade --out out --scale")
+    assert filled == rows[:1] and notes[0].endswith(command(tmp_path, "--scale"))
     filled, _ = fill(tmp_path, rows, [grade("Mei Ng", "7")], "Bewertung", delimiter=";", scale=True)
     assert filled[1][2] == "91,67"
 
@@ -150,7 +151,7 @@ def test_a_canvas_export_with_names_in_two_columns_and_a_thousand_points(tmp_pat
 def test_a_moodle_team_is_matched_by_its_name_and_never_by_its_id(tmp_path, header):
     groups = ["R&amp;D_1", "R&amp;D_1", "Blue", "Default group", "A/B", "AB"]
     rows = [[f"Participant {n}", f"P{n}", "", g, "", "", "6"] for n, g in enumerate(groups, 1)]
-    default = Row(Student("Default group", lms="moodle"), 1, "graded", [], "")
+    default = Grade(Student("Default group", lms="moodle"), grade("", total=1).marks)
     grades = [grade("Ramp;D 1", "3"), default, grade("AB", "5")]
     filled, notes = fill(tmp_path, [header, *rows], grades, header[5])
     assert {row[1]: row[5] for row in filled[1:]} == {"P1": "5.5", "P2": "5.5", "P4": "1"}
@@ -186,6 +187,6 @@ def test_our_comment_is_renewed_and_the_instructor_s_is_kept(tmp_path):
     rows = export("moodle")
     rows[0][7], rows[1][7] = "Feedback comments", "<p>See me.</p>"
     rows, _ = fill(tmp_path, rows, [grade("Jörg Müller", "101", comment="a[0] <b>")])
-    assert rows[1][7] == "<p>See me.</p> [Marks: a[0&#93; &lt;b&gt;]"
+    assert rows[1][7] == "<p>See me.</p> [Marks: 01: 5.5 of 6. a[0&#93; &lt;b&gt;]"
     rows, _ = fill(tmp_path, rows, [grade("Jörg Müller", "101", comment="Better.")])
-    assert rows[1][7] == "<p>See me.</p> [Marks: Better.]"
+    assert rows[1][7] == "<p>See me.</p> [Marks: 01: 5.5 of 6. Better.]"

@@ -9,7 +9,6 @@ import zipfile
 import pytest
 
 from nanocore.workbook.grading.lms.gradescope import build
-from nanocore.workbook.grading.marking.assignment import Assignment
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT
 from tests.workbook.grading.classroom import ONE, TWO, write
 
@@ -19,7 +18,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs bash")
 @pytest.fixture
 def archive(room):
     (room.book.root / ONE).write_text(RIGHT, encoding="utf-8")
-    build(Assignment.load(room.book, hidden=room.hide()), 246813579, room.root / "a.zip")
+    build(room.assignment(hidden=room.hide()), 246813579, room.root / "a.zip")
     with zipfile.ZipFile(room.root / "a.zip") as archive:
         yield archive
 
@@ -57,7 +56,7 @@ def test_a_submission_gets_its_marks_and_learns_no_secret(archive, tmp_path):
 
 @posix
 def test_what_shows_at_once_does_not_depend_on_the_hidden_checks(room, tmp_path):
-    build(Assignment.load(room.book, hidden=room.hide()), 5, room.root / "a.zip", reveal=True)
+    build(room.assignment(hidden=room.hide()), 5, room.root / "a.zip", reveal=True)
     sly = RIGHT.replace("    return", "    assert value < 1000\n    return")
     with zipfile.ZipFile(room.root / "a.zip") as archive:
         right, wrong = (autograde(archive, tmp_path, {ONE: x})["tests"] for x in (RIGHT, sly))
@@ -67,8 +66,8 @@ def test_what_shows_at_once_does_not_depend_on_the_hidden_checks(room, tmp_path)
 
 @posix
 def test_a_check_that_is_void_counts_for_nobody(room, tmp_path):
-    last = Assignment.load(room.book).exercises[0].checks[-1].name
-    build(Assignment.load(room.book, "01", void=[f"01:{last}"]), 1, tmp_path / "a.zip")
+    last = room.assignment().exercises[0].checks[-1].name
+    build(room.assignment(only=["01"], void=[f"01:{last}"]), 1, tmp_path / "a.zip")
     with zipfile.ZipFile(tmp_path / "a.zip") as archive:
         assert autograde(archive, tmp_path, {ONE: NO_UPPER_LIMIT})["score"] == 3
 

@@ -6,7 +6,6 @@ import pytest
 
 from nanocore.errors import NanocoreError
 from nanocore.workbook.grading.marking.adjustments import read_adjustments
-from nanocore.workbook.grading.marking.assignment import Assignment
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT
 from tests.workbook.grading.classroom import ONE, points, write
 
@@ -17,7 +16,7 @@ EXPORT = 'Student,ID,SIS Login ID,W (7)\n"Ng, Mei",102,mng,\nAda,101,a1,\n"Lind,
 
 
 def read(room, text):
-    rows = read_adjustments(room.sheet("adjust.csv", text), Assignment.load(room.book))
+    rows = read_adjustments(room.sheet("adjust.csv", text), room.assignment())
     return [
         (r.student, r.exercise, round(3 * r.points / (r.out_of or 3), 2), r.comment) for r in rows
     ]
@@ -75,7 +74,7 @@ def test_a_mark_by_hand_survives_a_regrade_and_reaches_feedback_and_upload(room,
         ("ada,01,30,", "line 2: 30 is not a mark from 0 to 3"),
         ("adda,01,1,", "line 2: 'adda' matches nobody"),
         ("Mei Ng,01,1,", r"could mean Ng, Mei \(104\) or ngmei \(102\)"),
-        ("ada,01,1,\nADA,one,2,", "lines 2 and 3"),
+        ("ada,01,1,\nADA,one,2,", "line 3: Line 2 is for ADA"),
     ],
 )
 def test_a_row_that_is_not_one_student_s_stops_the_run_and_changes_nothing(room, rows, words):
@@ -153,7 +152,7 @@ def xlsx(points, form="General", tabs=1, merge=None):
 )
 def test_an_xlsx_file_is_read_as_it_is_shown(room, points, form):
     rows = read_adjustments(
-        room.sheet("adjust.xlsx", xlsx(points, form, merge="C4:C5")), Assignment.load(room.book)
+        room.sheet("adjust.xlsx", xlsx(points, form, merge="C4:C5")), room.assignment()
     )
     assert [(r.student, r.points / (r.out_of or 3)) for r in rows] == [("007", 0.5), ("8", 0.5)]
 

@@ -10,7 +10,6 @@ import pytest
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.learning.progress import check_one
 from nanocore.workbook.grading.marking import assignment, batch
-from nanocore.workbook.grading.marking.assignment import Assignment
 from nanocore.workbook.grading.marking.store import Store
 from nanocore.workbook.grading.options import Options
 from nanocore.workbook.grading.sandbox import worker
@@ -69,7 +68,7 @@ def test_new_points_need_no_run(room):
 )
 def test_a_mistake_in_the_points_is_named(room, text, words):
     with pytest.raises(NanocoreError, match=words):
-        Assignment.load(room.book, points=write(room.root, {"p": text}) / "p")
+        room.assignment(points=write(room.root, {"p": text}) / "p")
 
 
 def test_an_interrupted_batch_resumes_with_its_seed(room, monkeypatch):
@@ -81,9 +80,9 @@ def test_an_interrupted_batch_resumes_with_its_seed(room, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Store, "put", put_and_stop)
         room.grade(CLASS, seed=None)
-    seed = Options.read(room.out).seed
+    seed = Options.read(room.out, Options()).seed
     assert [grade.total for grade in room.grade(seed=None).values()] == [3, 1]
-    assert (room.outcome.runs, room.outcome.about.seed) == (1, seed)
+    assert (room.outcome.runs, room.outcome.seed) == (1, seed)
     assert seed != 0
 
 

@@ -216,4 +216,4 @@ def test_code_that_the_confinement_stops_is_told_so(room):
     source = RIGHT.replace("    return", f"    open({str(room.root / 'log')!r}, 'w')\n    return")
     assert "Grading is confined" in problem(room, source)
     assert "Grading is confined" in room.feedback("eve")
-    assert [row.student.name for row, _ in room.outcome.summary.stopped] == ["eve"]
+    assert [row.student.name for row, _ in room.outcome.stopped] == ["eve"]

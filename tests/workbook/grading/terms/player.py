@@ -212,7 +212,10 @@ class Term:
             if self.is_canvas and self.has_teams:
                 members = "+".join(p.id for p in self.people if p.owner == owner)
                 options += ("--match", f"{owner[1:]}={members}")
-        self.run(self.write_download(download), *options)
+        words = self.write_download(download), *options
+        if refusal := self.run(*words, may_refuse=len(download) > 2):
+            assert "most of the class has new work" in refusal
+            self.run(*words, "--same-assignment")
 
     def meet(self, owner, work):
         if work not in self.versions[owner]:
@@ -221,7 +224,9 @@ class Term:
     def email(self):
         owner = self.rng.choice(list(self.model.work) if self.has_teams else self.owners)
         (path := self.folder / "from her.zip").write_bytes(packed(work := self.draw_work()))
-        self.model.choose(owner, work)
+        if work != self.model.work.get(owner):
+            self.model.hand_in(owner, work)
+        self.model.dropped.discard(owner)
         self.meet(owner, work)
         self.run(str(path), "--as", self.called(owner))
 
@@ -253,7 +258,9 @@ class Term:
         if runs and self.rng.random() < 0.5:  # In points, which may be refused after a rescale.
             points, as_share = round(share * worth, 2), self.rows[key]
             self.rows[key] = [name, exercise, float(points)]
-            self.model.adjust(key[0], exercise, points / worth, person.owner)
+            stated = self.model.worth["01"] if exercise == "01" else worth
+            is_clear = not 0 < points <= stated != worth
+            self.model.adjust(key[0], exercise, points / worth, person.owner, is_clear)
             self.write_rows()
             if not (refusal := self.run(may_refuse=True)):
                 return
@@ -290,6 +297,8 @@ class Term:
     def next_week(self):
         """Its work, its exercises or its column, by accident into this folder."""
         work = {"01": frozenset("c"), "03": frozenset("abc")}
+        if len(self.model.work) > 2 and self.rng.random() < 0.5:
+            del work["03"]  # A later stage of the same file.
         download = self.write_download({o: (work, 999, self.name(o)) for o in self.owners})
         self.export("Week 2 (72)", 100, "other")
         words = [[download], [download, "--only", "01-03"]]
@@ -331,9 +340,8 @@ class Term:
         else:
             assert option == "--confirm", note
             for exercise in ("01", "02"):
-                for whose in [each for each in (who, owner) if (each, exercise) in model.by_hand][
-                    :1
-                ]:
+                marked = [each for each in (who, owner) if (each, exercise) in model.by_hand]
+                for whose in marked[:1]:
                     model.adjust(whose, exercise, model.by_hand[whose, exercise][0], owner)
         self.run(option, *value)
         assert note not in self.said, f"It did not settle: {note}"
@@ -362,10 +370,8 @@ class Term:
         fits = self.is_scaled or self.most == self.worth()
         assert fits or "No mark was filled in" in listed
         for person in self.people:
-            mark, (name, before) = (
-                self.model.mark(f"p{person.id}", person.owner),
-                self.exported[person.id],
-            )
+            mark = self.model.mark(f"p{person.id}", person.owner)
+            name, before = self.exported[person.id]
             if mark is None or not fits:
                 assert person.id not in uploaded, f"{person} should be withheld"
                 assert not fits or name in listed, f"{person} is not listed"

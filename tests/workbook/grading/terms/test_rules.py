@@ -14,6 +14,7 @@ from unittest import mock
 import pytest
 
 from nanocore.errors import NanocoreError
+from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading import grader
 from nanocore.workbook.grading.marking.copies import Group
 from tests.workbook.grading.classroom import write, zipped
@@ -212,3 +213,66 @@ def test_a_zero_for_a_misnamed_file_is_held(desk):
 def test_an_answer_that_was_not_looked_for_is_found_by_the_advised_command(desk):
     desk.grade(desk.download("ab"), FIRST, "--scale")
     assert desk.grade("--written essay=3") == [] and desk.follow("submissions.zip") == ["1"]
+
+
+def test_next_week_s_work_on_the_same_file_is_refused(desk):
+    """The stages of the build track share a file."""
+    for number, letters in enumerate(["abc", "a"], 1):
+        people = "ngmei_101", "lindbo_102", "okorodi_103"
+        names = (f"week{number}/{who}_{number}_one.py" for who in people)
+        write(Path(), dict.fromkeys(names, source(letters)))
+    assert desk.grade("week1", FIRST) == ["3", "3"]
+    with pytest.raises(NanocoreError, match="most of the class has new work"):
+        desk.grade("week2")
+    assert desk.grade() == ["3", "3"] and desk.grade("week2 --same-assignment") == ["1", "1"]
+
+
+@pytest.mark.parametrize("is_loose", [False, True])
+def test_one_file_that_is_sent_again_does_not_turn_the_others_into_zeros(desk, is_loose):
+    assert desk.grade(desk.download("a", two_py=source("abc")), FIRST, "--only 01-02 --scale")
+    part = f"{desk.email('abc')} --as 101" if is_loose else desk.download("abc", 2)
+    assert desk.grade(part) == desk.grade(part) == [] and "lacks an answer" in desk.listed
+    assert desk.follow("=2") == desk.grade(part) == ["1.5"]
+
+
+def test_a_canvas_team_is_held_when_another_member_hands_in(desk):
+    assert desk.grade(desk.download("a", 1, "red_101"), FIRST, "--match red=101+102") == ["1"] * 2
+    assert desk.grade(desk.download("abc", 2, "red_102")) == []
+    assert desk.follow("--drop 'red (101)'") == ["3"] * 2
+
+
+@pytest.mark.parametrize("name", ["mng_extension", "late 101", "x_101_9_a"])
+def test_a_mark_is_held_while_other_work_could_be_theirs(desk, name):
+    desk.grade(desk.email("a", "class/mng.zip").partition("/")[0], FIRST)
+    desk.email("abc", f"late/{name}.zip")
+    assert desk.grade("late") == [] and "Other work could be theirs" in desk.listed
+    assert desk.follow("--drop") == ["1"]
+
+
+def test_a_zero_for_an_untouched_file_is_held_if_a_renamed_one_is_beside_it(desk):
+    scaffold = Workbook.find().exercises[0].scaffold()
+    write(Path(), {"class/mng/one_final.py": source("abc"), "class/mng/one.py": scaffold})
+    assert desk.grade("class", FIRST) == [] and "because of its name" in desk.listed
+
+
+@pytest.mark.parametrize("name", ["reflection_pdf", "onlinetext_html"])
+def test_a_zero_for_an_essay_is_held_if_there_is_prose_under_another_name(desk, name):
+    assert desk.grade(desk.download("a", **{name: "So."}), FIRST, "--written essay=3 --scale") == []
+    assert desk.grade(desk.adjust("101,essay,3")) == ["2"]
+
+
+def test_points_that_fit_the_stated_scale_too_are_held(desk):
+    desk.export(100)
+    write(Path(), {"points.toml": "01 = 10\ntotal = 100"})
+    assert desk.grade(desk.download("a"), FIRST, "--points points.toml") == ["33.33"]
+    assert desk.grade(desk.adjust("101,01,10")) == desk.grade() == []
+    assert "10 is read as 10/100, and not as 10/10" in desk.listed
+    assert desk.follow("--confirm") == desk.grade() == ["10"]
+    assert desk.grade(desk.adjust("101,01,10/10")) == ["100"]
+
+
+def test_a_row_with_no_id_stays_out_of_the_upload_and_is_not_the_scale(desk):
+    export = "Student,ID,Section,Week 1 (71)\nBo Lind,,A,7\nMei Ng,101,A,\n"
+    write(Path(), {"export.csv": export})
+    assert desk.grade(desk.download("a"), FIRST) == ["1"] and len(desk.rows) == 2
+    assert "has no Points Possible. Make sure that is 3." in desk.listed
