@@ -19,7 +19,7 @@ SHOWN_VERSIONS = 5
 class Doubts:
     def __init__(self, enrolment: Enrolment, adjust: Path | None) -> None:
         self._enrolment, self._run = enrolment, partial(command, enrolment.out)
-        self._adjust = str(adjust or "adjust.csv")
+        self._adjust = str(adjust or enrolment.out / "adjust.csv")  # Not another assignment's.
         self._held: dict[Student, str] = {}
         self._waiting: dict[Student, list[str]] = {}  # For a mark that only a person can give.
 
@@ -37,7 +37,7 @@ class Doubts:
             self._held[student] = grade.doubt + self._versions(history)
         elif outdated := {mark.exercise: mark.line for mark in enrolment.outdated(student)}:
             doubt = " ".join(_outdated(m, outdated[m.id]) for m in grade.marks if m.id in outdated)
-            advice = f"Change that in {self._adjust}, or let it stand:{confirm}"
+            advice = f"Change its row, or let it stand:{confirm}"
             self._held[student] = " ".join([doubt, *odd, advice])
             marks = (_unmarked(mark) if mark.id in outdated else mark for mark in grade.marks)
             grade = replace(grade, marks=tuple(marks), doubt=doubt)
@@ -48,7 +48,7 @@ class Doubts:
         elif unmarked:
             self._waiting[student] = [mark.number for mark in unmarked]
         elif odd:
-            advice = f"Give your mark in {self._adjust}, or let this one stand:{confirm}"
+            advice = f"Give your mark with --adjust, or let this one stand:{confirm}"
             self._held[student] = " ".join([*odd, advice])
         return grade
 
@@ -89,7 +89,7 @@ class Doubts:
         again, drop = self._run("FILE", *whose), self._run("--drop", history.student.label)
         if grade.refusal and version.work:
             return f"Give their work again, or drop it:{again}{drop}"
-        return f"Mark it by hand in {self._adjust}, or give their work again:{again}"
+        return f"Mark it with --adjust, or give their work again:{again}"
 
 
 def _outdated(mark: Mark, line: int) -> str:

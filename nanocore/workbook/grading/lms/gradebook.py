@@ -60,9 +60,7 @@ class Gradebook:
             )
         self._column = self._find_column(column) if to_fill else len(titles)
         self.people = [self._person(row) for row in listed]
-        # Canvas's rows for Points Possible and Manual Posting, and none of a student with no id.
-        nobody = (row for row in rows if not any(self._cell(row, t) for t in _IDENTITY[2:]))
-        self._heads = list(nobody) if self.is_canvas else []
+        self._heads = [r for r in rows if not self._id(r) and "points possible" in map(plain, r)]
         self._names = Counter(person.name for person in self.people)
         id, count = Counter(person.id for person in self.people).most_common(1)[0]
         if to_fill and count > 1:
@@ -108,9 +106,9 @@ class Gradebook:
 
     def _misfit(self, most: str, worth: float, scale: bool, out: Path) -> str:
         theirs = _number(most)
-        if theirs is None and not self.is_canvas and (most or "scale" in self._titles):
+        if theirs is None and (most or ("scale" in self._titles and not self.is_canvas)):
             held = f"a scale, or a slip: {most[:40]!r}" if most else "a scale"
-            return f"in place of a maximum, Moodle has {held}."
+            return f"in place of a maximum, the column has {held}."
         if theirs == 0:
             return "the column is out of 0. Correct that in the LMS."
         if theirs not in (None, worth) and not scale:
@@ -174,8 +172,8 @@ class Gradebook:
 
         if self.is_canvas:
             name = ", ".join(cells("student", "lastname", "firstname"))
-            aliases = cells("sis user id", "sis login id")
-            return Person(self._id(row), name, tuple(aliases), (), False, row)
+            row[self._titles.index("id")] = id = self._id(row)  # Not a spreadsheet's 101.0.
+            return Person(id, name, tuple(cells("sis user id", "sis login id")), (), False, row)
         identifier = self._cell(row, "identifier", 0)
         addresses = [cell.strip() for cell in row[: self._column] if "@" in cell]
         # A marker's column may stand between the team's and the grade's.
@@ -195,8 +193,7 @@ class Gradebook:
         """What the column is out of, as written there, if it says."""
         if not self.is_canvas:
             return self._cell(self.people[0].cells, "maximum grade", self._column + 1)
-        cells = (row[self._column].strip() for row in self._heads)
-        return next((cell for cell in cells if _number(cell) is not None), "")
+        return self._heads[0][self._column].strip() if self._heads else ""
 
     def _find_column(self, wanted: str | None) -> int:
         assignments = {i: m for i, t in enumerate(self._titles) if (m := _ASSIGNMENT.fullmatch(t))}

@@ -52,7 +52,7 @@ def test_an_upload_has_one_column_of_marks_and_only_those_who_have_one(
     (column, index), rows = COLUMNS[lms], export(lms)
     grades = [grade("müllerjörg", "101"), grade("Mei Ng", "102", 0), grade("Mei Ng", "999")]
     filled, notes = fill(tmp_path, rows, grades, column, encoding, delimiter)
-    rows = [row[:5] + row[6:7] if lms == "canvas" else row for row in rows[:-1]]
+    rows = [row[:5] + row[6:7] if lms == "canvas" else row for row in rows[:-1] if row[0]]
     rows[-2][index], rows[-1][index] = "5.5", "0"
     assert filled == rows
     assert notes[0].startswith("Mei Ng (999) matches no row of the gradebook.")
@@ -95,6 +95,7 @@ def test_an_export_that_went_through_a_spreadsheet_still_fits(tmp_path, lms):
     assert len(upload(tmp_path, [grade("Mei Ng", "102")], COLUMNS[lms][0])) == 2
     last = (tmp_path / "out.csv").read_text(encoding="utf-8").splitlines()[-1].split(";")
     assert last[0 if lms == "canvas" else 3] == "5.5" and "Mei" in str(last)
+    assert "102.0" not in last
 
 
 def test_what_cannot_be_filled_in_is_refused_with_the_cause(tmp_path):

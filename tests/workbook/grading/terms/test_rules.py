@@ -272,7 +272,7 @@ def test_points_that_fit_the_stated_scale_too_are_held(desk):
 
 
 def test_a_row_with_no_id_stays_out_of_the_upload_and_is_not_the_scale(desk):
-    export = "Student,ID,Section,Week 1 (71)\nBo Lind,,A,7\nMei Ng,101,A,\n"
+    export = "Student,ID,Section,Week 1 (71)\nBo Lind,,A,7\nMei Ng,101,A,\nTotal,,,7\n"
     write(Path(), {"export.csv": export})
     assert desk.grade(desk.download("a"), FIRST) == ["1"] and len(desk.rows) == 2
     assert "has no Points Possible. Make sure that is 3." in desk.listed
