@@ -63,7 +63,10 @@ def stream(
     if "usage_chunk" in quirks:  # Azure begins so.
         yield Event(head | {"choices": [], "usage": None})
     yield chunk({"role": "assistant"} if nulls else {"role": "assistant", "content": ""})
-    yield from (chunk({DELTA_FIELDS[delta.kind]: delta.content}) for delta in deltas)
+    for delta in deltas:
+        is_split = delta.kind == "reasoning" and "split" in quirks  # A script gives it whole.
+        for piece in halves(delta.content) if is_split else [delta.content]:
+            yield chunk({DELTA_FIELDS[delta.kind]: piece})
     if reply is None:
         return
     yield from in_order([fragments(*one) for one in enumerate(reply.tool_calls)], quirks)
