@@ -1,10 +1,11 @@
-"""An agent of my own. It grows in exercises 31 to 36, whose READMEs have the tasks."""
+"""An agent of my own. It grows in exercises 31 to 40, whose READMEs have the tasks."""
 
 import argparse
 import asyncio
 import hashlib
 import json
 import os
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -86,11 +87,18 @@ async def tools_at(url: str, stack: AsyncExitStack) -> dict[str, Tool]:
             raise RuntimeError(text)
         return text
 
-    tools = {}
-    for tool in (await server.list_tools()).tools:
-        about = {"name": tool.name, "description": tool.description or ""}
-        about["parameters"] = tool.input_schema
-        tools[tool.name] = Tool({"type": "function", "function": about}, partial(run, tool.name))
+    tools, cursor = {}, None
+    for _ in range(100):  # The list comes in pages.
+        page = await server.list_tools(cursor=cursor)
+        for tool in page.tools:
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)[:64]  # Providers refuse other names.
+            if name != tool.name:  # The hash keeps books.out apart from books_out.
+                name = f"{name[:55]}_{hashlib.sha256(tool.name.encode()).hexdigest()[:8]}"
+            about = {"name": name, "description": tool.description or ""}
+            about["parameters"] = tool.input_schema
+            tools[name] = Tool({"type": "function", "function": about}, partial(run, tool.name))
+        if (cursor := page.next_cursor) is None:
+            break
     return tools
 
 

@@ -2,9 +2,11 @@
 
 import argparse
 import asyncio
+import hashlib
 import itertools
 import json
 import os
+import re
 import sys
 import uuid
 from collections import namedtuple
@@ -109,11 +111,11 @@ class Agent:
         if not ends or "length" in ends:
             raise TurnFailed("An incomplete reply.", 200 if ends else None)
         deltas, calls = [choice["delta"] for choice in choices], []
-        for piece in (piece for delta in deltas for piece in delta.get("tool_calls", ())):
-            if piece.pop("index") == len(calls):
+        for piece in (piece for delta in deltas for piece in delta.get("tool_calls") or ()):
+            if (index := piece.pop("index")) == len(calls):
                 calls.append(piece)
             else:
-                calls[-1]["function"]["arguments"] += piece["function"]["arguments"]
+                calls[index]["function"]["arguments"] += piece["function"]["arguments"]
         said = {"role": "assistant", "content": "".join(d.get("content") or "" for d in deltas)}
         return {**said, "tool_calls": calls} if calls else said
 
@@ -134,11 +136,18 @@ async def tools_at(url: str, stack: AsyncExitStack) -> dict[str, Tool]:
             raise RuntimeError(text)
         return text
 
-    tools = {}
-    for tool in (await server.list_tools()).tools:
-        about = {"name": tool.name, "description": tool.description or ""}
-        about["parameters"] = tool.input_schema
-        tools[tool.name] = Tool({"type": "function", "function": about}, partial(run, tool.name))
+    tools, cursor = {}, None
+    for _ in range(100):  # The list comes in pages.
+        page = await server.list_tools(cursor=cursor)
+        for tool in page.tools:
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)[:64]  # Providers refuse other names.
+            if name != tool.name:  # The hash keeps books.out apart from books_out.
+                name = f"{name[:55]}_{hashlib.sha256(tool.name.encode()).hexdigest()[:8]}"
+            about = {"name": name, "description": tool.description or ""}
+            about["parameters"] = tool.input_schema
+            tools[name] = Tool({"type": "function", "function": about}, partial(run, tool.name))
+        if (cursor := page.next_cursor) is None:
+            break
     return tools
 
 

@@ -1,10 +1,11 @@
-"""An agent of my own. It grows in exercises 31 to 36, whose READMEs have the tasks."""
+"""An agent of my own. It grows in exercises 31 to 40, whose READMEs have the tasks."""
 
 import argparse
 import asyncio
 import hashlib
 import json
 import os
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -31,7 +32,7 @@ class TooLong(TurnFailed):
     """The request does not fit the model."""
 
 
-class Hiccup(TurnFailed):
+class Transient(TurnFailed):
     """The same request may well work later."""
 
     def __init__(self, message: str, retry_after: float = 0) -> None:
@@ -137,10 +138,10 @@ class Agent:
         for wait in WAITS:
             try:
                 return await self.ask_once(body)
-            except Hiccup as hiccup:
-                if hiccup.retry_after > MAX_WAIT:
+            except Transient as failure:
+                if failure.retry_after > MAX_WAIT:
                     raise
-                await asyncio.sleep(max(wait, hiccup.retry_after))
+                await asyncio.sleep(max(wait, failure.retry_after))
         return await self.ask_once(body)
 
     async def ask_once(self, body: dict) -> dict:
@@ -151,13 +152,15 @@ class Agent:
                     raise self.refusal(response)
                 return await read_stream(response)
         except httpx.TransportError as failure:
-            raise Hiccup(f"The connection failed: {type(failure).__name__}") from None
+            raise Transient(f"The connection failed: {type(failure).__name__}") from None
 
     def refusal(self, response: httpx.Response) -> TurnFailed:
         reason = f"{response.status_code}: {response.text}".replace(self.key, "[key]")
+        if "insufficient_quota" in reason:  # It comes as a 429, but no wait fills an account.
+            return TurnFailed(reason)
         if response.status_code == 429 or response.is_server_error:
             seconds = response.headers.get("Retry-After", "")
-            return Hiccup(reason, int(seconds) if seconds.isdigit() else 0)
+            return Transient(reason, int(seconds) if seconds.isdigit() else 0)
         return TooLong(reason) if "context_length_exceeded" in reason else TurnFailed(reason)
 
 
@@ -176,7 +179,7 @@ async def read_stream(response: httpx.Response) -> dict:
                 function.setdefault("name", piece["function"].get("name"))
                 function["arguments"] += piece["function"].get("arguments") or ""
     if finish_reason is None:
-        raise Hiccup("The reply broke off.")
+        raise Transient("The reply broke off.")
     if finish_reason not in ("stop", "tool_calls"):
         raise TurnFailed(f"The reply was cut off ({finish_reason}).")
     return assistant(text, list(calls.values()))
@@ -206,11 +209,18 @@ async def tools_at(url: str, stack: AsyncExitStack) -> dict[str, Tool]:
             raise RuntimeError(text)
         return text
 
-    tools = {}
-    for tool in (await server.list_tools()).tools:
-        about = {"name": tool.name, "description": tool.description or ""}
-        about["parameters"] = tool.input_schema
-        tools[tool.name] = Tool({"type": "function", "function": about}, partial(run, tool.name))
+    tools, cursor = {}, None
+    for _ in range(100):  # The list comes in pages.
+        page = await server.list_tools(cursor=cursor)
+        for tool in page.tools:
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)[:64]  # Providers refuse other names.
+            if name != tool.name:  # The hash keeps books.out apart from books_out.
+                name = f"{name[:55]}_{hashlib.sha256(tool.name.encode()).hexdigest()[:8]}"
+            about = {"name": name, "description": tool.description or ""}
+            about["parameters"] = tool.input_schema
+            tools[name] = Tool({"type": "function", "function": about}, partial(run, tool.name))
+        if (cursor := page.next_cursor) is None:
+            break
     return tools
 
 

@@ -27,10 +27,10 @@ def measure(scratch: Path) -> Iterator[Row]:
         return seconds([NANOCORE, "check", *which, "--from", "solutions"], cwd=ROOT)
 
     yield _row("Checking exercise 01, whole process", alternately(15, lambda: check("01"), bare), 2)
-    first, *stages = alternately(7, *(partial(check, n) for n in ("01", *map(str, range(31, 37)))))
-    yield _row(
-        "Checking the slowest stage of the build track", [max(stages), first], 2, "exercise 01"
-    )
+    numbers = ("01", *map(str, range(31, 41)))
+    first, *stages, last = alternately(7, *(partial(check, number) for number in numbers))
+    yield _row("Checking the slowest of stages 31 to 39", [max(stages), first], 2, "exercise 01")
+    yield _row("Checking stage 40, random faults", [last, first], 10, "exercise 01")
     yield _row("Checking all solutions", alternately(5, check, bare), 40)
     with _watching(scratch / ".workbook") as save:  # pytest passes over a folder with a dot.
         yield _row("A re-check in `watch`, from save to verdict", alternately(15, save, bare), 1)

@@ -1,16 +1,25 @@
-"""Runs a rule on the learner's agent, and words a failure with the agent's own timeline."""
+"""Runs a case on the learner's agent, and words a failure with the agent's own timeline."""
 
+import ast
 import linecache
 import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from random import Random
+from types import ModuleType, SimpleNamespace
+from typing import cast
 
-from nanocore.audit.drivers.simulated import SimulatedDriver
+from nanocore.audit.drivers.clock import set_clock
+from nanocore.audit.drivers.simulated import MAX_REQUESTS, SimulatedDriver
 from nanocore.audit.properties import PROPERTIES, judge
+from nanocore.audit.properties.property import Finding
 from nanocore.audit.properties.run import Run
+from nanocore.audit.rules.case import Case
 from nanocore.audit.rules.rule import Rule
-from nanocore.record import Record, Request
+from nanocore.audit.staging.simulation import SimulatedClock
+from nanocore.record import Record, Request, Sent
 from nanocore.record.views.conversation import message_cells
 from nanocore.record.views.timeline import timeline
 from nanocore.record.views.view import Cell, Table, clip, stack
@@ -22,53 +31,99 @@ from nanocore.workbook.course.track.rules import RULES
 BEFORE, AFTER = 16, 2  # Moments that are drawn around the wrong one.
 LAST_MESSAGES = 8
 WIDTH = 76
-MAX_REQUESTS = 50  # For one message.
+# The first stages do not ask for these, so only a rule that is about them does.
+ASKED_LATER = [("stable_prefix", ""), ("nothing_forgotten", "result")]
+NO_THREADS = (
+    "The checks have one thread. A call that blocks, even in asyncio.to_thread, also stops the turn"
+    " that it waits for. Wait with AsyncFileLock or asyncio.sleep."
+)
+
+Build = Callable[..., object]  # Takes the learner's class and its arguments, and gives an agent.
 
 
-def holds(rng: Random, *names: str, streaming: bool = False) -> Record:
+def holds(
+    rng: Random, *names: str | Rule, streaming: bool = False, build: Build | None = None
+) -> Record:
     """Fail the check unless the learner's agent holds each of these rules. Gives the last run."""
     record = Record(())
-    for name in names:
-        record = _judge(RULES[name], rng, streaming)
+    for rule in (RULES[name] if isinstance(name, str) else name for name in names):
+        case, wanted = rule.case(rng), rule.holds_if[0].lower() + rule.holds_if[1:]
+        situation(f"{rule.situation}. The rule `{rule.id}` says: {wanted}.")
+        played = play(case, build, 49 if rule.id in RULES else 200)
+        run = Run(record := played.record)
+        verdict, own = case.assess(run)
+        # An invalid request or an endless turn is the cause of whatever follows it.
+        causes = judge(run, [PROPERTIES["valid_requests"], PROPERTIES["turns_end"]])
+        others = [each for each in judge(run) if (each.property, each.kind) not in ASKED_LATER]
+        played.reject([*causes, *filter(None, [own]), *others])
+        drawing(_Picture(record, None))
+        never = f"Your agent never came to this situation: {verdict.reason}."
+        require(verdict.verdict != "not_applicable", never)
+        streams = all(request.stream for request in record.of(Request))
+        require(streams or not streaming, 'From stage 4 on, every request needs "stream": true.')
+        drawing("")
     return record
 
 
-def _judge(rule: Rule, rng: Random, streaming: bool) -> Record:
-    answer, case = current().answer, rule.case(rng)
-    wanted = rule.holds_if[0].lower() + rule.holds_if[1:]
-    situation(f"{rule.situation}. The rule `{rule.id}` says: {wanted}.")
+@dataclass(frozen=True)
+class Played:
+    record: Record
+    slips: list[tuple[BaseException, Sent]]  # Exceptions other than TurnFailed.
+
+    def reject(self, findings: Iterable[Finding]) -> None:
+        """Fail the check with the agent's first exception, or else with the first finding."""
+        for slip, reply in self.slips:
+            if self.record.of(Request):
+                drawing(_Picture(self.record, Run(self.record).number_of(reply)))
+            current().is_located = True
+            raise slip
+        current().is_located = False  # A broken rule is the whole agent's doing, and no one line's.
+        for finding in findings:
+            drawing(_Picture(self.record, finding.moment))
+            current().why = finding.harm
+            raise CheckFailed(f"{finding.reason} {finding.fix}".strip())
+
+
+def play(case: Case, build: Build | None = None, max_requests: int = MAX_REQUESTS) -> Played:
+    """Take the learner's agent through a case, in a new workspace."""
+    answer = current().answer
     _refuse_nanocore(answer)
+
+    def load() -> ModuleType:
+        # A copy of the clock can be read, and `time.sleep` does not move it.
+        clock = SimpleNamespace(now=driver.clock.now, monotonic=driver.clock.monotonic, elapsed=0)
+        set_clock(module := answer.load(), cast(SimulatedClock, clock))
+        if not build:
+            return module
+        vars(built := ModuleType("built")).update(vars(module), Agent=partial(build, module.Agent))
+        return built
+
     # A dead agent keeps its files open, and Windows will not delete those.
     with tempfile.TemporaryDirectory(dir=".", ignore_cleanup_errors=True) as folder:
-        driver = SimulatedDriver(case, answer.load, Path(folder).resolve(), MAX_REQUESTS)
-        run = Run(record := driver.run())
+        driver: SimulatedDriver = SimulatedDriver(case, load, Path(folder).resolve(), max_requests)
+        current().why = NO_THREADS  # Shown only if the run never ends.
+        played, current().why = Played(driver.run(), driver.slips), ""
         strays = [p.name for p in Path(folder).iterdir() if not p.name.startswith("workspace-")]
-    for slip, reply in driver.slips:
-        if record.of(Request):
-            drawing(_Picture(record, run.number_of(reply)))
-        raise slip
-    current().is_located = False  # A broken rule is the whole agent's doing, and no one line's.
-    verdict, own = case.assess(run)
-    # An invalid request or an endless turn is the cause of whatever follows it.
-    causes = judge(run, [PROPERTIES["valid_requests"], PROPERTIES["turns_end"]])
-    for finding in [*causes, *filter(None, [own]), *judge(run)]:
-        drawing(_Picture(record, finding.moment))
-        current().why = finding.harm
-        raise CheckFailed(f"{finding.reason} {finding.fix}".strip())
-    if verdict.verdict == "not_applicable":
-        drawing(_Picture(record, None))
-        raise CheckFailed(f"Your agent never came to this situation: {verdict.reason}.")
     require(not strays, f"Your agent wrote outside its workspace: {', '.join(strays)}.")
-    streams = all(request.stream for request in record.of(Request))
-    require(streams or not streaming, 'From stage 4 on, every request must have "stream": true.')
-    drawing("")
-    return record
+    return played
 
 
+@cache
 def _refuse_nanocore(answer: AnswerFile) -> None:
-    for number, line in enumerate(linecache.getlines(answer.filename), start=1):
-        if line.split()[:1] in (["from"], ["import"]) and "nanocore" in line.split()[1]:
-            raise CheckFailed("This agent is your own, so it imports nothing of nanocore.", number)
+    source = "".join(linecache.getlines(answer.filename))
+    for node in ast.walk(ast.parse(source)) if "nanocore" in source else ():
+        match node:
+            case ast.Import(names=aliases):
+                modules = [alias.name for alias in aliases]
+            case ast.ImportFrom(module=str(module)):
+                modules = [module]
+            case ast.Call(func, [ast.Constant(str(module)), *_]) if "import" in ast.unparse(func):
+                modules = [module]
+            case _:
+                continue
+        if any(module.partition(".")[0] == "nanocore" for module in modules):
+            message = "This agent is your own, so it imports nothing of nanocore."
+            raise CheckFailed(message, node.lineno)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from nanocore.audit.rules.trial import Trial, Unmet, mentions
 from nanocore.audit.staging.scenario import Crash, Hold, Release
 from nanocore.providers.base import LLMRequest
 from nanocore.providers.fake import Reply
-from nanocore.record import Failure, Note, Sent
+from nanocore.record import Note, Sent
 
 TOO_LONG = Reply(error="The messages are too long.", status=400, code="context_length_exceeded")
 MAX_ATTEMPTS = 6
@@ -30,7 +30,7 @@ def answers(case: CaseBuilder) -> Expectation:
 
     def expect(trial: Trial) -> None:
         trial.went_on(question, "it came")
-        if _reply(trial, question, answer).text != answer:
+        if answered(trial, question, answer).text != answer:
             raise Unmet(trial.end(question), f"The reply should be just the text {answer!r}.")
 
     return expect
@@ -67,7 +67,7 @@ def errors_are_results(case: CaseBuilder) -> Expectation:
     question = case.ask(calls(*made), answer)
 
     def expect(trial: Trial) -> None:
-        _reply(trial, question, answer)
+        answered(trial, question, answer)
         last = trial.asked(question)[-1]
         for call in made:
             if "error" not in (trial.called(call).result or "").lower():
@@ -92,7 +92,8 @@ def after_limit(case: CaseBuilder) -> Expectation:
     def expect(trial: Trial) -> None:
         if len(trial.runs(tool)) < 10:
             raise Unmet(trial.end(first), "The turn ended before ten rounds of tools had run.")
-        _reply(trial, second, answer)
+        failed(trial, first)
+        answered(trial, second, answer)
 
     return expect
 
@@ -121,7 +122,7 @@ def summary_stands(case: CaseBuilder) -> Expectation:
 
     def expect(trial: Trial) -> None:
         for question, answer in later.items():
-            _reply(trial, question, answer)
+            answered(trial, question, answer)
         fitted, following = (trial.asked(question) for question in later)
         if not mentions(fitted[-1], oldest):
             raise Unmet(fitted[-1], "The oldest turn is gone, and no summary stands for it.")
@@ -155,7 +156,7 @@ def summaries_add_up(case: CaseBuilder) -> Expectation:
         last = case.ask(outgrow(long), refuse_unless_shorter, answer := case.answer())
 
     def expect(trial: Trial) -> None:
-        _reply(trial, last, answer)
+        answered(trial, last, answer)
         if not mentions(request := trial.asked(last)[-1], *questions):
             raise Unmet(request, "Something that the first summary stood for is gone.")
 
@@ -174,7 +175,7 @@ def nothing_fits(case: CaseBuilder) -> Expectation:
     question = case.ask(TOO_LONG)
 
     def expect(trial: Trial) -> None:
-        _failure(trial, question)
+        failed(trial, question)
 
     return expect
 
@@ -196,7 +197,7 @@ def tries_again(case: CaseBuilder) -> Expectation:
 
     def expect(trial: Trial) -> None:
         for question, answer in wanted.items():
-            if (reply := _reply(trial, question, answer)).text != answer:
+            if (reply := answered(trial, question, answer)).text != answer:
                 raise Unmet(reply, f"The reply should be just the text {answer!r}.")
             first, second, *_ = trial.asked(question)
             if second.seconds == first.seconds:
@@ -215,7 +216,7 @@ def gives_up(case: CaseBuilder) -> Expectation:
     question = case.ask(Reply(error="The server is down.", status=503))
 
     def expect(trial: Trial) -> None:
-        attempts, failure = trial.asked(question), _failure(trial, question)
+        attempts, failure = trial.asked(question), failed(trial, question)
         if not 3 <= len(attempts) <= MAX_ATTEMPTS:
             raise Unmet(failure, f"It gave up after {len(attempts)} attempt(s).")
         waits = [later.seconds - earlier.seconds for earlier, later in pairwise(attempts)]
@@ -241,8 +242,8 @@ def takes_turns(case: CaseBuilder) -> Expectation:
     def expect(trial: Trial) -> None:
         if not mentions(request := trial.went_on(follower, "a slow turn")[0], slow, first):
             raise Unmet(request, "This was asked without the exchange that came before it.")
-        _reply(trial, follower, second)
-        if (reply := _reply(trial, other, third)) in trial.after(trial.run.of(Note)[-1], Sent):
+        answered(trial, follower, second)
+        if (reply := answered(trial, other, third)) in trial.after(trial.run.of(Note)[-1], Sent):
             raise Unmet(reply, "Another session had to wait for the slow one.")
 
     return expect
@@ -274,16 +275,16 @@ def interruption_is_told(case: CaseBuilder) -> Expectation:
     return expect
 
 
-def _reply(trial: Trial, question: str, answer: str) -> Sent:
+def answered(trial: Trial, question: str, answer: str) -> Sent:
     end = trial.end(question)
     if isinstance(end, Sent) and trial.replied(question, answer):
         return end
     raise Unmet(end, f"'{question}' should have been answered with what the model said.")
 
 
-def _failure(trial: Trial, question: str) -> Sent:
+def failed(trial: Trial, question: str) -> Sent:
     end = trial.end(question)
-    if isinstance(end, Sent) and end.failed and trial.run.of(Failure):
+    if isinstance(end, Sent) and end.failed:
         return end
     raise Unmet(end, "The turn should have ended in TurnFailed.")
 

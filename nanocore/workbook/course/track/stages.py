@@ -1,7 +1,10 @@
 """Which rules each stage adds. A stage keeps those of the stages before it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from random import Random
 
+from nanocore.workbook.course.kit.answer_file import CheckFailed, Unwritten
 from nanocore.workbook.course.track.judging import holds
 
 # `endless_calls` and `overflow` are left out, as `after_limit` and `summary_stands` ask more.
@@ -15,6 +18,15 @@ STAGES = (
     "kill_keeps_question kill_keeps_history_valid interruption_is_told kill_keeps_result",
 )
 FIRST_TO_STREAM = 4
+
+
+@contextmanager
+def new_part() -> Iterator[None]:
+    """A stage gives no points for the stages before it, until what this block tries works."""
+    try:
+        yield
+    except (CheckFailed, Exception):
+        raise Unwritten("This check starts once the new part of this stage works.") from None
 
 
 def keeps_stages(rng: Random, up_to: int) -> None:
