@@ -128,7 +128,7 @@ def instance(schema: Json, text: str, number: int = 1) -> str:
 
 
 def _number(schema: Json, is_whole: bool, wanted: int) -> float:
-    """`wanted` or else 1, or the nearest that is allowed. 0 would hide an amount that was multiplied."""
+    """`wanted`, 1, or the nearest that is allowed. 0 would hide an amount that was multiplied."""
     limits = {name: n for name, n in schema.items() if type(n) in (int, float) and abs(n) < 1e15}
     above = limits.get("exclusiveMinimum", -math.inf)
     below = limits.get("exclusiveMaximum", math.inf)
