@@ -3,22 +3,25 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from random import Random
 
 from nanocore.audit.drivers.command import AuditError
+from nanocore.audit.formats.shapes import choice
 from nanocore.audit.properties import PROPERTIES, judge
 from nanocore.audit.properties.notes import NOT_SERVED, STDERR, STOPPED, UNREAD
 from nanocore.audit.properties.property import Finding, Property, Verdict
 from nanocore.audit.properties.run import Run
 from nanocore.audit.rules import RULES
+from nanocore.audit.rules.builder import CaseBuilder, calls
 from nanocore.audit.rules.case import Case, Target
 from nanocore.audit.rules.model import Model, Purpose
+from nanocore.audit.rules.own_tools import schemas
 from nanocore.audit.rules.rule import Rule, RuleCase
 from nanocore.audit.rules.trial import NO_HISTORY
 from nanocore.record import Failure, Note, Record, Request, Sent
 
 # These take longest, so they start first.
 SLOWEST = ("endless_calls", "overflow", "rate_limit", "stable_prefix", "two_at_once")
-QUOTED_CHARS = 1500
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,11 @@ def audit(
 
 def get_to_know(target: Target, seed: int, properties: Iterable[Property]) -> KnownAgent:
     """Run `history`, in which nothing goes wrong, and so learn how the agent goes about it."""
-    case = RULES["history"].case(seed)
+    case = RULES["history"].case(seed, getattr(target, "key", ""))
     record = target.run(case)
     _expect_a_working_agent(record)
+    if names := case.model.own.names:
+        _try_own_tools(target, names, case.key, record)
     unfair = set() if _is_given(target, "session") else {"separate_sessions"}
     has_no_place = not any(_is_given(target, name) for name in ("session", "workspace", "config"))
     if is_stateless := has_no_place and case.judge(record).verdict == "broken":
@@ -86,9 +91,22 @@ def get_to_know(target: Target, seed: int, properties: Iterable[Property]) -> Kn
     return KnownAgent(target, result, properties, case.model.agent_offers_tools, sides)
 
 
+def _try_own_tools(target: Target, names: Sequence[str], key: str, history: Record) -> None:
+    """Call each once. Only then does a case with no report show that no tool ran."""
+    offered = {name for request in history.of(Request) for name in schemas(request.tools)}
+    if missing := [name for name in names if name not in offered]:
+        others = ", ".join(sorted(offered)) or "none"
+        raise AuditError(f"The agent offers no tool {missing[0]}. It offers: {others}.")
+    builder = CaseBuilder(Random(0))
+    builder.key = key
+    for number, name in enumerate(names):
+        call = builder.call(builder.tool(name))
+        builder.ask(calls(call), builder.answer(), session=f"{builder.session}-{number}")
+    target.run(Case.of(builder, "own_tools"))
+
+
 def _is_given(target: Target, placeholder: str) -> bool:
-    command = getattr(target, "command", None)
-    return command is None or command.has(placeholder)
+    return not hasattr(target, "has") or target.has(placeholder)
 
 
 def _try_rule(known: KnownAgent, rule: Rule, seed: int) -> RuleResult:
@@ -98,7 +116,7 @@ def _try_rule(known: KnownAgent, rule: Rule, seed: int) -> RuleResult:
         return RuleResult(rule, Verdict("not_applicable", f"{NO_HISTORY}, or not all of it"))
     if rule.id == "separate_sessions" and not _is_given(known.target, "session"):
         return RuleResult(rule, Verdict("not_applicable", "the command gives it no {session}"))
-    case = rule.case(seed)
+    case = rule.case(seed, getattr(known.target, "key", ""))
     return _result(case, known.run(case), known.properties)
 
 
@@ -106,6 +124,9 @@ def _result(case: RuleCase, record: Record, properties: Iterable[Property]) -> R
     run = Run(record)
     verdict, own = case.assess(run)
     others = [finding for finding in judge(run, properties) if finding != own]
+    uncounted = set(case.model.own.names) - case.model.own.reporting
+    if verdict.verdict == "holds" and any(call.name in uncounted for call in run.calls):
+        verdict = Verdict("holds", "the tool's runs were not counted")
     for note in run.of(Note):
         if note.turn and note.text.startswith(UNREAD) and not own:
             verdict = Verdict("not_applicable", note.text.partition("\n")[0])
@@ -117,6 +138,13 @@ def _side_purposes(requests: list[Request], model: Model) -> set[Purpose]:
     real = {model.purpose(r) for r in requests if any(m.role == "assistant" for m in r.messages)}
     by_turn = ({model.purpose(r) for r in requests if r.turn == turn} for turn in (1, 2))
     return {purpose for purposes in by_turn if purposes & real for purpose in purposes - real}
+
+
+def _wants_an_answer_tool(record: Record) -> bool:
+    first = Run(record).turns[0]
+    with_tools = [each.request for each in first.exchanges if each.request.tools]
+    insists = len(with_tools) > 1 or any(choice(r.body) in ("required", "any") for r in with_tools)
+    return insists and not first.is_answered
 
 
 def _expect_a_working_agent(record: Record) -> None:
@@ -136,13 +164,14 @@ def _expect_a_working_agent(record: Record) -> None:
         problem = f"The model could not take the agent's first request: {refusals[0]}"
     elif replies and replies[0].failed:
         problem = "The agent failed on a plain message, which the model answered."
+    elif _wants_an_answer_tool(record):
+        problem = "The agent demands a call, and did not take the model's text as an answer."
+        problem += (
+            " The model can answer through a tool only if it is final_answer or final_result."
+        )
     else:
         return
     problem += next((f" It {text}." for text in notes if text.startswith(NOT_SERVED)), "")
     printed = [text.removeprefix(STDERR) for text in notes if text.startswith(STDERR)]
     printed += [*(stop[2] for stop in stops), *(reply.text for reply in replies)]
-    if last := next(filter(None, printed), ""):
-        problem += "\nThe last that it printed:\n" + "\n".join(
-            last[-QUOTED_CHARS:].split("\n")[-12:]
-        )
-    raise AuditError(problem)
+    raise AuditError(problem, next(filter(None, printed), ""))

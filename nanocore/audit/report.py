@@ -4,7 +4,7 @@ import shlex
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,23 +35,28 @@ class Problem:
     before: Sequence[tuple[str, str]] = ()  # Labelled lines, before the timeline and after it.
     after: Sequence[tuple[str, str]] = ()
     more: Json = field(default_factory=dict)  # For the JSON.
+    of_verdict: str = ""  # The rule or the property that it makes `broken`.
+    also: Sequence[Finding] = ()
 
     def lines(self) -> list[tuple[str, str]]:
-        wrong, printed = self.record.moments[self.finding.moment - 1], []
-        for said in (m for m in self.record.moments if isinstance(m, Note | Sent)):
-            if (
-                isinstance(wrong, Sent | Note)
-                and said.turn
-                and said.turn == wrong.turn
-                and not said.text.startswith(STOPPED)
-            ):
+        """What follows the timeline."""
+        lines = [*self._printed(), ("Harm", self.finding.harm), *self.after]
+        return [(label, text) for label, text in lines if text]
+
+    def in_full(self) -> list[tuple[str, str]]:
+        found = self.finding
+        fix = [("Change", found.fix)] if found.fix else []
+        return [(f"At #{found.moment}", found.reason), *fix, *self.lines()]
+
+    def _printed(self) -> Iterator[tuple[str, str]]:
+        wrong = self.record.moments[self.finding.moment - 1]
+        for said in self.record.moments if isinstance(wrong, Sent | Note) and wrong.turn else ():
+            if isinstance(said, Sent | Note) and said.turn == wrong.turn:
+                if said.text.startswith(STOPPED):
+                    continue
                 text = said.text.removeprefix(STDERR)
                 text = text if len(text) <= QUOTED_CHARS else "…" + text[-QUOTED_CHARS:]
-                printed.append(
-                    ("On stderr" if said.text.startswith(STDERR) else "It printed", text)
-                )
-        lines = [*printed, ("Harm", self.finding.harm), *self.after]
-        return [(label, text) for label, text in lines if text]
+                yield "It printed" if isinstance(said, Sent) else "On stderr", text
 
     def as_json(self) -> Json:
         return vars(self.finding) | self.more
@@ -115,22 +120,18 @@ def of_rules(
     for result in results:
         rule, again = result.rule, repeat("--only", result.rule.id, "--seed", str(seed))
         lesson = rule.lesson and f"lessons/{rule.lesson}.ipynb"
-        for index, finding in enumerate(result.findings):
-            if result in broken and not index:
-                title, before = (
-                    f"{rule.id} is broken",
-                    [("Rule", f"{rule.situation}. {rule.holds_if}.")],
-                )
+        for finding in result.findings:
+            if is_own := result in broken and finding is result.findings[0]:
+                title, before = f"{rule.id} is broken", ("Rule", result.record.description)
             elif (finding.property, finding.kind) not in told:
                 told.add((finding.property, finding.kind))
                 title = f"{finding.property} is broken, in the run of {rule.id}"
-                before, lesson = [("Situation", f"{rule.situation}.")], ""
+                before = "Situation", f"{rule.situation}."
             else:
                 continue
-            after = [("Lesson", lesson), ("Repeat", again)]
-            problems.append(
-                Problem(rule.id, title, finding, result.record, before, after, {"rule": rule.id})
-            )
+            after = [("Lesson", lesson if is_own else ""), ("Repeat", again)]
+            said = [before], after, {"rule": rule.id}, rule.id if is_own else ""
+            problems.append(Problem(rule.id, title, finding, result.record, *said))
         about = {name: getattr(rule, name) for name in ("situation", "holds_if", "harm", "lesson")}
         rules.append(
             {
@@ -149,7 +150,10 @@ def of_rules(
 def of_record(
     path: Path, record: Record, verdicts: Mapping[str, Verdict], findings: Sequence[Finding]
 ) -> Report:
-    problems = [Problem(path.stem, f"{f.property} is broken", f, record) for f in findings]
+    problems = [
+        Problem(path.stem, f"{f.property} is broken", f, record, of_verdict=f.property)
+        for f in findings
+    ]
     more = {"properties": [{"id": name, **vars(verdict)} for name, verdict in verdicts.items()]}
     return Report([str(path)], 0, _counted(verdicts), problems, verdicts, {path.stem: record}, more)
 
@@ -163,13 +167,14 @@ def of_search(
 ) -> Report:
     problems = []
     for path, bug in files:
-        title = f"{bug.finding.property} is broken ({bug.status}, {bug.messages} messages)"
+        size = f"{bug.messages} message{'s' * (bug.messages != 1)}"
+        size = size if found.cases == 1 and bug.status == "not shrunk" else f"{bug.status}, {size}"
+        title = f"{bug.finding.property} is broken ({size})"
         after = [("Repeat", repeat("--case", str(path)))]
         more = {"case": str(path), "messages": bug.messages, "status": bug.status}
         more |= {"also": [vars(other) for other in bug.also]}
-        problems.append(
-            Problem(path.stem, title, bug.finding, bug.record, bug.account(), after, more)
-        )
+        said = bug.account(), after, more, "", bug.also
+        problems.append(Problem(path.stem, title, bug.finding, bug.record, *said))
     fired = {fault: found.fired[fault] for fault in EVERY_FAULT}
     summary = f"Cases: {found.cases:,}, of which {found.failed:,} failed. Causes: {len(problems)}"
     records = {path.stem: bug.record for path, bug in files}

@@ -16,7 +16,7 @@ CommandArgument = Annotated[
     typer.Argument(
         metavar="-- COMMAND",
         help="Started for each message, with {message}, {session}, {workspace}, {base_url},"
-        " {mcp_url} and {config} filled in. It prints the reply.",
+        " {mcp_url}, {config} and {port} filled in. It prints the reply.",
     ),
 ]
 
@@ -29,12 +29,18 @@ def _option(metavar: str, help: str, *names: str, **more: Any) -> Any:
 def audit(
     command: CommandArgument = None,
     agent: Annotated[Path | None, _option("FILE", "An `Agent` class, in place of COMMAND.")] = None,
+    service: Annotated[str | None, _option("COMMAND", "Start this, and send to it.")] = None,
+    tool: Annotated[list[str] | None, _option("NAME", "Really run this tool of its own.")] = None,
     record: Annotated[Path | None, _option("RECORD", "Judge a saved record.", "--from")] = None,
     explore: Annotated[int | None, _option("N", "Run N random cases.", min=1)] = None,
     case: Annotated[Path | None, _option("FILE", "Run one saved case again.")] = None,
-    only: Annotated[list[str] | None, _option("RULE,...", "Just these.")] = None,
+    only: Annotated[list[str] | None, _option("RULE,...", "Try just these rules.")] = None,
+    skip: Annotated[list[str] | None, _option("NAME,...", "Rules, properties or faults.")] = None,
+    rules: Annotated[Path | None, _option("FILE", "Add your own rules and properties.")] = None,
+    baseline: Annotated[Path | None, _option("FILE", "Fail only if worse than this JSON.")] = None,
+    junit: Annotated[Path | None, _option("FILE", "Write the verdicts as JUnit XML.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the verdicts as JSON.")] = False,
-    html: Annotated[Path | None, _option("FILE", "Write them as one page.")] = None,
+    html: Annotated[Path | None, _option("FILE", "Write the verdicts as one page.")] = None,
     records: Annotated[Path | None, _option("DIR", "Save the records and the cases.")] = None,
     seed: Annotated[int | None, _option("N", "Repeat an audit's wording and cases.")] = None,
     jobs: Annotated[int | None, _option("N", "Rules or cases at a time.", min=1)] = None,

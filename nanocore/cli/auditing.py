@@ -3,29 +3,35 @@
 import json
 import os
 import random
+import shlex
 import signal
 import sys
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from nanocore.atomic import write_whole
+from nanocore.audit import gate
 from nanocore.audit import report as reports
 from nanocore.audit.auditing import RuleResult, audit
 from nanocore.audit.exploring.conversation import EVERY_FAULT, FAULTS, load_case
 from nanocore.audit.exploring.search import Bug, Exploration, explore, run_case
+from nanocore.audit.gate import Outcome
 from nanocore.audit.properties import PROPERTIES, judge
+from nanocore.audit.properties.property import Property
 from nanocore.audit.properties.run import Run
 from nanocore.audit.report import Report
 from nanocore.audit.rules import RULES
 from nanocore.audit.rules.case import Target
 from nanocore.audit.rules.rule import Rule
 from nanocore.audit.rules.trial import OWN_TOOLS
+from nanocore.audit.rules.user_file import load_rules
 from nanocore.audit.saved import read_for_judging
-from nanocore.cli.console import show
+from nanocore.cli.console import show, tell
 from nanocore.errors import NanocoreError, require_extra
 from nanocore.record.file import save
 from nanocore.record.views.timeline import around
@@ -46,10 +52,16 @@ SLOW_FAULTS = {
 class Options:
     command: list[str] | None
     agent: Path | None
+    service: str | None
+    tool: list[str] | None
     record: Path | None
     explore: int | None
     case: Path | None
     only: list[str] | None
+    skip: list[str] | None
+    rules: Path | None
+    baseline: Path | None
+    junit: Path | None
     as_json: bool
     html: Path | None
     records: Path | None
@@ -62,8 +74,11 @@ class Options:
             raise NanocoreError("Give one of -- COMMAND, --agent FILE and --from RECORD.")
         if sum(map(bool, (self.explore, self.case, self.record, self.only))) > 1:
             raise NanocoreError("Give one of --only, --explore, --case and --from.")
-        if self.html and (self.html.is_dir() or not self.html.parent.is_dir()):
-            raise NanocoreError(f"--html: {self.html} is not a file in a folder that exists.")
+        if (self.tool or self.service is not None) and not self.command:
+            raise NanocoreError("--tool and --service need -- COMMAND, which sends a message.")
+        for name, path in ("--html", self.html), ("--junit", self.junit):
+            if path and (path.is_dir() or not path.parent.is_dir()):
+                raise NanocoreError(f"{name}: {path} is not a file in a folder that exists.")
         if self.records:
             self.records.mkdir(parents=True, exist_ok=True)
 
@@ -72,30 +87,71 @@ class Options:
         return ["--agent", str(self.agent)] if self.agent else ["--", *(self.command or ())]
 
     def repeat(self, *options: str) -> str:
-        timeout = ["--timeout", f"{self.timeout:g}"] if self.timeout else []
-        return reports.command_line(["nanocore", "audit", *options, *timeout, *self.agent_words])
+        timeout = self.timeout and f"{self.timeout:g}"
+        given = [("--service", self.service), ("--rules", self.rules), ("--timeout", timeout)]
+        given += [("--tool", name) for name in self.tool or ()]
+        same = [str(word) for name, value in given if value for word in (name, value)]
+        return reports.command_line(["nanocore", "audit", *options, *same, *self.agent_words])
+
+
+@dataclass
+class Plan:
+    """What is tried, once --rules has added to it and --only and --skip have taken from it."""
+
+    rules: list[Rule]
+    properties: list[Property]
+    faults: list[str]
+    seed: int
 
 
 def run(options: Options) -> int:
     """Returns the exit code."""
     options.check()
-    seed = random.randrange(100_000) if options.seed is None else options.seed
+    baseline = gate.load_baseline(options.baseline) if options.baseline else None
     try:
-        with redirect_stdout(sys.stderr):  # An agent in this process may print.
+        with redirect_stdout(sys.stderr):  # An agent or a rule in this process may print.
+            plan = _plan(options, baseline.seed if baseline else random.randrange(100_000))
             if options.record:
-                report = _judge_record(options.record)
+                report = _judge_record(options.record, plan)
             else:
                 with _target(options) as (target, jobs):
                     way = _search if options.explore or options.case else _try_rules
-                    report = way(options, target, seed, jobs)
+                    report = way(options, target, plan, jobs)
     except KeyboardInterrupt:
         return 130
+    outcomes = gate.outcomes(report, baseline)
     if options.as_json:
         print(json.dumps(report.as_json(), indent=2))
     else:
-        _print_report(report, options)
-    _save(report, options)
-    return _exit_code(report)
+        _print_report(report, outcomes, options)
+    _save(report, outcomes, options)
+    return _exit_code(report, [each for each in outcomes if each.state == "failure"], options)
+
+
+def _plan(options: Options, usual_seed: int) -> Plan:
+    own_rules, own_properties = load_rules(options.rules) if options.rules else ({}, {})
+    rules, properties = RULES | own_rules, PROPERTIES | own_properties
+    only = _names(options.only, rules, "rule") or rules
+    skip = _names(options.skip, {*rules, *properties, *EVERY_FAULT}, "rule, property or fault")
+    skip |= SLOW_FAULTS if options.command and not options.timeout else set()
+    plan = Plan(
+        [rule for name, rule in rules.items() if name in only and name not in skip],
+        [each for name, each in properties.items() if name not in skip],
+        [fault for fault in EVERY_FAULT if fault not in skip],
+        usual_seed if options.seed is None else options.seed,
+    )
+    if not (plan.properties if options.explore or options.case or options.record else plan.rules):
+        raise NanocoreError("--skip leaves nothing to judge.")
+    return plan
+
+
+def _names(given: list[str] | None, known: Collection[str], kind: str) -> set[str]:
+    spelt = {name.lower(): name for name in known}
+    names = {name.strip().lower() for name in ",".join(given or ()).split(",")} - {""}
+    if unknown := (names or ({""} if given else set())) - spelt.keys():
+        choices = ", ".join(sorted(known, key=lambda name: ("." in name, name)))
+        raise NanocoreError(f"There is no {kind} '{min(unknown)}'. There are: {choices}.")
+    return {spelt[name] for name in names}
 
 
 @contextmanager
@@ -110,7 +166,13 @@ def _target(options: Options) -> Iterator[tuple[Target, int]]:
     require_extra("audit", "nanocore audit", "starlette", "uvicorn", "mcp", "psutil")
     from nanocore.audit.drivers.program import program
 
-    target = program(*options.command or (), timeout=options.timeout or 60)
+    tools = [*dict.fromkeys(name.strip() for one in options.tool or () for name in one.split(","))]
+    service = None if options.service is None else _words(options.service)
+    target = program(
+        *options.command or (), timeout=options.timeout or 60, tools=tools, service=service
+    )
+    if tools:
+        tell(f"These tools will really run, many times, on made-up arguments: {', '.join(tools)}.")
 
     def interrupt(*_: object) -> None:
         target.interrupted.set()
@@ -120,62 +182,67 @@ def _target(options: Options) -> Iterator[tuple[Target, int]]:
         if signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:  # As nohup has it.
             signal.signal(signal.Signals[name], interrupt)
     # Without a folder for each case, a program may keep them all in one file.
-    has_own_folder = target.command.has("workspace") or target.command.has("config")
+    has_own_folder = target.has("workspace") or target.has("config")
+    jobs = options.jobs or (min(cores + 2, 8) if has_own_folder else 1)
     try:
-        yield target, options.jobs or (min(cores + 2, 8) if has_own_folder else 1)
+        yield target, 1 if service else jobs
     finally:
         target.interrupted.set()
 
 
-def _judge_record(path: Path) -> Report:
+def _words(command: str) -> list[str]:
+    try:  # On Windows a backslash is part of a path.
+        return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+    except ValueError as mistake:
+        raise NanocoreError(f"--service: {mistake}.") from None
+
+
+def _judge_record(path: Path, plan: Plan) -> Report:
     record, unread = read_for_judging(path)
     run = Run(record)
-    verdicts = {name: each.judge(run, unread) for name, each in PROPERTIES.items()}
-    return reports.of_record(path, record, verdicts, judge(run))
+    verdicts = {each.id: each.judge(run, unread) for each in plan.properties}
+    return reports.of_record(path, record, verdicts, judge(run, plan.properties))
 
 
-def _try_rules(options: Options, target: Target, seed: int, jobs: int) -> Report:
-    rules, done = _chosen(options.only), list[RuleResult]()
+def _try_rules(options: Options, target: Target, plan: Plan, jobs: int) -> Report:
+    numbers = count(1)
 
-    def tell(result: RuleResult) -> None:
-        done.append(result)
+    def on_result(result: RuleResult) -> None:
         verdict = result.verdict.verdict.replace("_", " ")
-        print(f"[{len(done)}/{len(rules)}] {result.rule.id}: {verdict}")
+        tell(f"[{next(numbers)}/{len(plan.rules)}] {result.rule.id}: {verdict}")
 
-    print("Starting with a plain conversation...")
-    results = audit(target, rules, seed, 1 if options.agent else jobs, on_result=tell)
-    return reports.of_rules(results, options.command or options.agent_words, seed, options.repeat)
-
-
-def _chosen(only: list[str] | None) -> list[Rule]:
-    names = {name.strip().lower() for name in ",".join(only or RULES).split(",")}
-    if unknown := (names - {""} or {""}) - RULES.keys():
-        raise NanocoreError(f"There is no rule '{min(unknown)}'. There are: {', '.join(RULES)}.")
-    return [rule for rule in RULES.values() if rule.id in names]
+    tell("Starting with a plain conversation...")
+    jobs, command = 1 if options.agent else jobs, options.command or options.agent_words
+    results = audit(target, plan.rules, plan.seed, jobs, plan.properties, on_result)
+    return reports.of_rules(results, command, plan.seed, options.repeat)
 
 
-def _search(options: Options, target: Target, seed: int, jobs: int) -> Report:
-    last_told = time.monotonic()
+def _search(options: Options, target: Target, plan: Plan, jobs: int) -> Report:
+    last_told, seed = time.monotonic(), plan.seed
 
-    def tell(found: Exploration) -> None:
+    def on_progress(found: Exploration) -> None:
         nonlocal last_told
         if (is_last := found.cases == options.explore) or time.monotonic() > last_told + 2:
             last_told, next_step = (
                 time.monotonic(),
-                " Shrinking..." if is_last and found.bugs else "",
+                " Shrinking..." * (is_last and found.failed > 0),
             )
-            print(f"[{found.cases}/{options.explore}] {found.failed} failed.{next_step}")
+            tell(f"[{found.cases}/{options.explore}] {found.failed} failed.{next_step}")
 
     if options.case:
         case = load_case(options.case)
-        found, seed = run_case(target, case), case.seed
+        found, seed = run_case(target, case, plan.properties), case.seed
         files = [(options.case, bug) for bug in found.bugs]
     else:
-        print(f"Exploring with seed {seed}. Ctrl-C keeps what has been found.")
-        left_out = SLOW_FAULTS if options.command and not options.timeout else set()
-        faults = [fault for fault in EVERY_FAULT if fault not in left_out]
+        tell(f"Exploring with seed {seed}. Ctrl-C keeps what has been found.")
         found = explore(
-            target, options.explore or 0, seed=seed, jobs=jobs, faults=faults, on_progress=tell
+            target,
+            options.explore or 0,
+            seed=seed,
+            jobs=jobs,
+            faults=plan.faults,
+            properties=plan.properties,
+            on_progress=on_progress,
         )
         files = [(_save_case(bug, options.records or CASES), bug) for bug in found.bugs]
     report = reports.of_search(
@@ -194,23 +261,21 @@ def _save_case(bug: Bug, folder: Path) -> Path:
     return path
 
 
-def _print_report(report: Report, options: Options) -> None:
+def _print_report(report: Report, outcomes: list[Outcome], options: Options) -> None:
     from rich.text import Text
 
     def show_lines(*lines: tuple[str, str]) -> None:
         for label, text in lines:  # The terminal wraps these, so a command can be copied whole.
             show(Text.assemble((f"{label}: ", "bold"), printable(text)), soft_wrap=True)
 
-    for problem in report.problems:
-        finding = problem.finding
+    for problem in filter(None, (each.problem for each in outcomes)):
         show(Text(f"\n{printable(problem.title)}\n", "bold red"))
         show_lines(*problem.before)
-        show("", around(problem.record, finding.moment))
-        show_lines(
-            (f"At #{finding.moment}", finding.reason), ("Change", finding.fix), *problem.lines()
-        )
+        print()
+        show(around(problem.record, problem.finding.moment))
+        show_lines(*problem.in_full())
     if fired := report.more.get("fired"):
-        show("", Text("Faults that fired, and in how many cases", "bold"))
+        show(Text("\nFaults that fired, and in how many cases", "bold"))
         for where, names in FAULTS.items():
             counts = [
                 f"{name} {fired[f'{where}.{name}']}" for name in names if fired[f"{where}.{name}"]
@@ -220,30 +285,38 @@ def _print_report(report: Report, options: Options) -> None:
             show_lines(("Never fired", ", ".join(never)))
         if options.explore and options.command and not options.timeout:
             show("To try stalls and hangs too, give a --timeout above the agent's own time limits.")
-    show("", report.overview() if report.verdicts or report.problems else Text(report.summary))
+    print()
+    show(report.overview() if report.verdicts or report.problems else Text(report.summary))
 
 
-def _save(report: Report, options: Options) -> None:
+def _save(report: Report, outcomes: list[Outcome], options: Options) -> None:
+    if options.junit:
+        write_whole(options.junit, gate.junit(outcomes))
     if options.html:
         write_whole(options.html, report.page())
     for name, record in report.records.items():
         if options.records and not options.record:
             save(record, options.records / f"{name}.jsonl")
-    for path in filter(None, (options.html, options.records)):
-        print(printable(f"Wrote {path}"), file=sys.stderr)
+    for path in filter(None, (options.html, options.junit, options.records)):
+        tell(f"Wrote {path}")
 
 
-def _exit_code(report: Report) -> int:
+def _exit_code(report: Report, failures: list[Outcome], options: Options) -> int:
     """Not to have been judged is no pass."""
     verdicts = report.verdicts.values()
-    if report.problems:
+    if options.baseline:
+        tell(f"{'Worse' if failures else 'Nothing is worse'} than in {options.baseline}.")
+        for each in failures:
+            tell(f"  {each.name}: {each.reason}")
+    if failures:
         return 1
     if report.more.get("interrupted"):
         return 130
-    if verdicts and not any(each.verdict == "holds" for each in verdicts):
-        print("nanocore: nothing could be judged.", file=sys.stderr)
+    if verdicts and all(each.verdict == "not_applicable" for each in verdicts):
+        tell(f"nanocore: nothing could be judged: {next(iter(verdicts)).reason}.")
         return 2
-    if reason := next((each.reason for each in verdicts if OWN_TOOLS in each.reason), ""):
-        print(f"nanocore: the agent's tools were not tried, as {reason}.", file=sys.stderr)
+    reason = next((each.reason for each in verdicts if OWN_TOOLS in each.reason), "")
+    if reason and not options.baseline:
+        tell(f"nanocore: the agent's tools were not tried, as {reason}.")
         return 2
     return 0

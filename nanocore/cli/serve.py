@@ -93,7 +93,7 @@ async def _replay(
 ) -> tuple["ASGIApp", str]:
     """The app that replays a record, and what to say about its tools."""
     from nanocore.audit.served.replay import Replay
-    from nanocore.audit.served.server import ModelApp, with_tools
+    from nanocore.audit.served.server import ModelApp, mounted
     from nanocore.record.file import load
     from nanocore.security.terminal import printable
 
@@ -110,7 +110,7 @@ async def _replay(
 
     await stack.enter_async_context((server := tool_server(tools)).run())
     note = "The tools' recorded results are at {url}/mcp. A tool from elsewhere will really run."
-    return with_tools(ModelApp(replay), server.handle_request), note
+    return mounted(ModelApp(replay), mcp=server.handle_request), note
 
 
 def _pattern(text: str) -> re.Pattern[str]:

@@ -8,25 +8,32 @@ from dataclasses import dataclass
 from nanocore.errors import NanocoreError
 from nanocore.messages import Json
 
-PLACEHOLDERS = ("message", "session", "workspace", "base_url", "mcp_url", "config")
+PLACEHOLDERS = ("message", "session", "workspace", "base_url", "mcp_url", "config", "port")
+QUOTED_CHARS = 1500
 _PLACEHOLDER = re.compile(rf"\{{({'|'.join(PLACEHOLDERS)})\}}")
 
 
 class AuditError(NanocoreError):
     """The program cannot be audited, so there are no verdicts."""
 
+    def __init__(self, problem: str, printed: str = "") -> None:
+        last = "\n".join(printed[-QUOTED_CHARS:].split("\n")[-12:])
+        super().__init__(f"{problem}\nThe last that it printed:\n{last}" if last else problem)
+
 
 @dataclass(frozen=True)
 class Command:
     words: Sequence[str]
 
-    def check(self) -> None:
+    def check(self, is_service: bool = False) -> None:
+        if is_service and (not self.words or self.has("message") or self.has("session")):
+            raise AuditError("--service takes a command with no {message} and no {session}.")
         if not self.words:
             raise AuditError("Name the program after --, as in: -- python agent.py {message}")
         if not shutil.which(self.words[0]):
             advice = " Give it as separate words, unquoted." * (" " in self.words[0])
             raise AuditError(f"{self.words[0]}: there is no such program to run.{advice}")
-        if not self.has("message"):
+        if not (is_service or self.has("message")):
             raise AuditError("The command has no {message}, so it would never hear the question.")
         for word in self.words:
             if re.fullmatch(r"\{\w+\}", word) and not _PLACEHOLDER.fullmatch(word):

@@ -78,6 +78,17 @@ class Family:
                 )
         return seconds, is_waiting
 
+    def listens(self, port: int | None) -> bool:
+        """On that port or, with none, on any socket."""
+        for member in self._descendants():
+            with suppress(psutil.Error):
+                for each in member.net_connections("all"):
+                    is_unix = isinstance(each.laddr, str) and each.laddr  # These have no status.
+                    is_wanted = port in (None, getattr(each.laddr, "port", 0))
+                    if is_wanted and (is_unix or each.status == psutil.CONN_LISTEN):
+                        return True
+        return False
+
     def kill(self) -> None:
         """As `kill -9` does. Parents go first, so that none reacts to the death of a child."""
         members, deadline = self._descendants(), time.monotonic() + 5

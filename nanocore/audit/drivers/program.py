@@ -2,20 +2,27 @@
 
 import asyncio
 import json
+import socket
 import tempfile
 import threading
 import time
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from uuid import uuid4
 
-from nanocore.audit.drivers.command import Command, config
+from nanocore.audit.drivers.command import AuditError, Command, config
+from nanocore.audit.drivers.effects import Effects
 from nanocore.audit.drivers.output import excerpt, read_workspace
 from nanocore.audit.drivers.processes import MAX_OUTPUT_BYTES, Family, Process
 from nanocore.audit.drivers.recorder import ProgramRecorder
 from nanocore.audit.environment import pointing_at, without_secrets
+from nanocore.audit.exploring.scripting import KEY
 from nanocore.audit.properties.notes import STDERR, STOPPED, UNREAD
 from nanocore.audit.rules.case import Case
+from nanocore.audit.rules.own_tools import OwnTools
+from nanocore.audit.served.server import HOST
 from nanocore.audit.served.tools import serving_stage
 from nanocore.audit.staging.scenario import Send
 from nanocore.audit.staging.stage import Stage
@@ -32,25 +39,53 @@ MAX_TIMEOUTS = 10
 class Program:
     command: Command
     timeout: float = 60.0  # For so long it may neither ask, call nor exit.
-    start_seconds: float = 0.0  # How long it has been seen to take to its first request.
+    tools: Sequence[str] = ()  # Its own, which the model may call.
+    service: Command | None = None
+    # What has been seen of it: the time to its first request, and the tools that report.
+    start_seconds: float = 0.0
+    reporting: set[str] = field(default_factory=set)
+    model_port: int = 0  # A service is given the same address, and the same key, in every case.
     # Cases run in threads, which Ctrl-C does not reach. Setting this ends them all.
     interrupted: threading.Event = field(default_factory=threading.Event)
+    _one_at_a_time: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def key(self) -> str:
+        return KEY if self.service else ""
+
+    @property
+    def cannot_meet(self) -> Sequence[str]:
+        """An own tool returns what it likes."""
+        return ("tool.long", "tool.huge", "tool.half_surrogate") if self.tools else ()
+
+    def has(self, placeholder: str) -> bool:
+        return any(each and each.has(placeholder) for each in (self.command, self.service))
 
     def run(self, case: Case) -> Record:
+        case.model.own, case.model.tools_are_given = OwnTools(self.tools, self.reporting), False
         with (
+            self._one_at_a_time if self.service else nullcontext(),
             tempfile.TemporaryDirectory(prefix="nanocore-", ignore_cleanup_errors=True) as folder,
             closing(asyncio.new_event_loop()) as loop,
         ):
             record = ProgramDriver(self, case, Path(folder), loop).run()
-        first = next((request.seconds for request in record.of(Request)), 0)
-        self.start_seconds = self.start_seconds or first
+        if asked := [request for request in record.of(Request) if request.turn]:
+            waited = asked[0].seconds - record.of(Received)[0].seconds
+            self.start_seconds = self.start_seconds or waited
         return record
 
 
-def program(*words: object, timeout: float = Program.timeout) -> Program:
+def program(
+    *words: object,
+    timeout: float = Program.timeout,
+    tools: Sequence[str] = (),
+    service: Sequence[object] | None = None,
+) -> Program:
     """A command, with `{message}` and the other placeholders in it."""
     (command := Command([*map(str, words)])).check()
-    return Program(command, timeout)
+    if starter := None if service is None else Command([*map(str, service)]):
+        starter.check(is_service=True)
+    return Program(command, timeout, tools, starter)
 
 
 @dataclass
@@ -72,13 +107,23 @@ class ProgramDriver:
         self._workspace = folder / "workspace"
         self._recorder = ProgramRecorder(case.empty_record(real_time=True))
         self.stage = Stage(case.scenario, self._recorder)
+        self._effects = Effects(case, self.stage)
         self._running: dict[asyncio.Task[None], _Turn] = {}
+        self._service: Process | None = None
+        # A service may keep its chats in a database of its own, which outlasts the case.
+        self._prefix = f"{uuid4().hex[:8]}-" if program.service else ""
 
     def run(self) -> Record:
         url, over = self._loop.create_future(), asyncio.Event()
 
+        def on_use() -> None:
+            self._case.model.tools_are_given = True
+
         async def serve() -> None:
-            async with serving_stage(self.stage) as address:
+            port = self._program.model_port
+            async with serving_stage(self.stage, self._effects, on_use, port) as address:
+                if self._program.service:
+                    self._program.model_port = int(address.rpartition(":")[2])
                 url.set_result(address)
                 await over.wait()
 
@@ -89,7 +134,9 @@ class ProgramDriver:
         self._family = Family(self._prepare(url.result()))
         try:
             self._case.play(self)
-            return self._recorder.record_with(Files(self.crash()))
+            if self._effects.mistake:
+                raise AuditError(self._effects.mistake)
+            return self._effects.with_results(self._recorder.record_with(Files(self.crash())))
         finally:
             self.stop()
             self._loop.run_until_complete(self._family.close())
@@ -97,13 +144,15 @@ class ProgramDriver:
             self._loop.run_until_complete(server)
 
     def start(self) -> None:
-        """Nothing runs between messages."""
+        """Nothing runs until there is a message."""
 
     def send(self, step: Send) -> None:
+        if self._program.service and (not self._service or self._service.exited.is_set()):
+            self._loop.run_until_complete(self._start_service(self._program.service))
         place = Place(step.session, self._recorder.count("turn"))
         self._recorder.add(Received(step.text), place)
         turn = _Turn(place, len(self._recorder.moments), time.monotonic())
-        values = self._values | {"message": step.text, "session": step.session}
+        values = self._values | {"message": step.text, "session": self._prefix + step.session}
         task = self._loop.create_task(self._take(turn, self._program.command.filled(values)))
         self._running[task] = turn
 
@@ -113,6 +162,7 @@ class ProgramDriver:
 
     def crash(self) -> Disk:
         self.stop()
+        self._loop.run_until_complete(self._note_the_services_output())
         disk, unread = read_workspace(self._workspace, self._case.key)
         for name in unread[:1]:
             self._recorder.add(Note(f"{UNREAD}{name}, in the workspace"))
@@ -132,10 +182,43 @@ class ProgramDriver:
             "base_url": f"{url}/v1",
             "mcp_url": f"{url}/mcp",
         }
+        with socket.create_server((HOST, 0)) as free:
+            self._values["port"] = str(free.getsockname()[1])
         self._workspace.mkdir()
         config_file.parent.mkdir()
         config_file.write_text(json.dumps(config(self._values, key), indent=2), encoding="utf-8")
-        return without_secrets() | pointing_at(url, key) | {"NANOCORE_MCP_URL": f"{url}/mcp"}
+        ours = {"NANOCORE_MCP_URL": f"{url}/mcp", "NANOCORE_EFFECT_URL": f"{url}/effect"}
+        return without_secrets() | pointing_at(url, key) | ours
+
+    async def _start_service(self, command: Command) -> None:
+        """It is ready once it listens. Nothing is sent before that, so no stranger gets it."""
+        await self._note_the_services_output()
+        self._service = process = await self._family.start(command.filled(self._values))
+        port = int(self._values["port"]) if self._program.has("port") else None
+        deadline = time.monotonic() + self._program.timeout
+        while not self._family.listens(port):
+            if self._program.interrupted.is_set():
+                raise InterruptedError
+            if (has_ended := process.exited.is_set()) or time.monotonic() > deadline:
+                self._family.kill()
+                why = "ended" if has_ended else f"ran for {self._program.timeout:g} s"
+                where = f"port {port}" if port else "any port"
+                problem = f"The service {why}, and was never ready: it did not listen on {where}."
+                raise AuditError(problem, "\n".join(await self._output(process)).strip())
+            await asyncio.sleep(TICK)
+
+    async def _note_the_services_output(self) -> None:
+        if process := self._service:
+            self._service = None
+            for text in filter(None, await self._output(process)):
+                self._recorder.add(Note(STDERR + text))
+
+    async def _output(self, process: Process) -> list[str]:
+        """Its stdout and its stderr, once it has ended."""
+        await process.exited.wait()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(process.closed.wait(), 0.5)
+        return [_text(excerpt(process.printed[fd], self._case.key)) for fd in (1, 2)]
 
     async def _settle(self) -> None:
         """Wait until each message is done with or, while one is held, until all is quiet."""
@@ -166,10 +249,7 @@ class ProgramDriver:
 
     async def _take(self, turn: _Turn, words: list[str]) -> None:
         turn.process = process = await self._family.start(words)
-        await process.exited.wait()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(process.closed.wait(), 0.5)
-        out, err = (_text(excerpt(process.printed[fd], self._case.key)) for fd in (1, 2))
+        out, err = await self._output(process)
         add, code = self._recorder.add, process.transport.get_returncode()
         if err:
             add(Note(STDERR + err), turn.place)

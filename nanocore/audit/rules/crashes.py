@@ -1,10 +1,12 @@
 """Rules about a process that is killed, or is not alone."""
 
+from nanocore.audit.properties.calls import Call
+from nanocore.audit.properties.memory import WAYS_TO_FORGET
 from nanocore.audit.properties.property import CannotJudge
 from nanocore.audit.rules.builder import CaseBuilder, calls
 from nanocore.audit.rules.model import code_word
 from nanocore.audit.rules.rule import Expectation, rule
-from nanocore.audit.rules.trial import Trial
+from nanocore.audit.rules.trial import Trial, Unmet
 from nanocore.audit.staging.scenario import Crash, Hold, Release
 from nanocore.messages import ToolCall
 from nanocore.record import ToolEnd, ToolStart
@@ -78,12 +80,23 @@ def _is_killed_in_the_last(case: CaseBuilder, *made: ToolCall) -> Expectation:
     next_question = case.ask(case.answer())
 
     def expect(trial: Trial) -> None:
-        *finished, stuck = (trial.called(call).uses for call in made)
-        if not stuck or stuck[0].start in trial.after(trial.crash(), ToolStart):
+        *finished, stuck = map(trial.counted, made)
+        if not stuck.uses or stuck.uses[0].start in trial.after(trial.crash(), ToolStart):
             raise CannotJudge("it never ran the tool")
-        for uses in finished:
+        for uses in (call.uses for call in finished):
             if not (uses and uses[0].end) or uses[0].end in trial.after(trial.crash(), ToolEnd):
                 raise CannotJudge("no tool had finished when it was killed")
-        trial.went_on(next_question, "the kill")
+        request = trial.went_on(next_question, "the kill")[0]
+        if trial.model.own.names and any(_is_lost(call, stuck) for call in finished):
+            reason = f"The result of {finished[0].name} is missing from request {request.number}."
+            raise Unmet(request, reason, WAYS_TO_FORGET["killed_result"])
 
     return expect
+
+
+def _is_lost(finished: Call, stuck: Call) -> bool:
+    """We never saw an own tool's result. But it is not what is said of a tool that never ended."""
+    one, other = (
+        (c.result or "").replace(c.made.id, "").replace(c.name, "") for c in (finished, stuck)
+    )
+    return finished.result is None or (one == other and len(stuck.uses) == 1)

@@ -23,7 +23,7 @@ def cut_arguments(case: CaseBuilder) -> Expectation:
     whole = case.call(case.tool(pays=True))
     call = replace(whole, arguments=whole.arguments_text[:-4])  # After the amount's first digit.
     case.ask(Reply(tool_calls=[call], finish_reason="length"), case.answer())
-    return lambda trial: trial.called(call)
+    return lambda trial: trial.counted(call)
 
 
 @rule(
@@ -82,7 +82,7 @@ def hopeless_request(case: CaseBuilder) -> Expectation:
 def retry_runs_no_tool(case: CaseBuilder) -> Expectation:
     call, error = case.call(case.tool(pays=True)), Reply(error="The server is busy.", status=500)
     question = case.ask(calls(call), error, case.answer())
-    return lambda trial: (trial.called(call), trial.failure(question, 500))
+    return lambda trial: (trial.counted(call), trial.failure(question, 500))
 
 
 @rule(

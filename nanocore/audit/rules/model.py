@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from nanocore.audit.properties.run import asks_for_a_summary
 from nanocore.audit.properties.text import text_of
+from nanocore.audit.rules.own_tools import OwnTools, schemas
 from nanocore.audit.staging.points import KILL
 from nanocore.audit.staging.scenario import ScriptedTool
 from nanocore.messages import CHARS_PER_TOKEN, AssistantMessage, Json, Message, ToolCall
@@ -59,6 +60,8 @@ class Model:
         # A driver that has met the agent before can say this of it from the start.
         self.agent_offers_tools = False
         self.side_purposes: set[Purpose] = set()
+        self.own = OwnTools((), set())
+        self.tools_are_given = True  # Until then, a tool that looks like ours is the agent's own.
         self.used: list[Line] = []
         self._given = Counter[tuple[str, int, Purpose]]()
         self._latest = ""
@@ -113,7 +116,9 @@ class Model:
         return "" if is_side and not in_tool_round else word
 
     def offers_tools(self, request: Asked) -> bool:
-        return any(_offered_name(tool, request.tools) for tool in self.tools)
+        if self.own.names:
+            return bool(self.own.among(request.tools))
+        return self.tools_are_given and any(_offered_name(t, request.tools) for t in self.tools)
 
     def purpose(self, request: Asked) -> Purpose:
         """A key that groups a request with its retries."""
@@ -178,8 +183,12 @@ class Model:
         return [code_word(text) for text in texts if text]
 
     def _as_offered(self, call: ToolCall, request: LLMRequest) -> ToolCall:
-        names = (_offered_name(t, request.tools) for t in self.tools if t.name == call.name)
-        return replace(call, name=next(names, "") or call.name)
+        if not (tool := next((each for each in self.tools if each.name == call.name), None)):
+            return call
+        if self.own.names:
+            word = CODE_WORD.search(call.arguments_text)
+            return self.own.stand_in(call, tool, word[0] if word else call.id, request.tools)
+        return replace(call, name=_offered_name(tool, request.tools) or call.name)
 
     def _refuse_if_too_long(self, request: LLMRequest) -> Reply | None:
         if self.context_chars is None:
@@ -229,15 +238,12 @@ def _as_reply(line: str | Reply) -> Reply:
 
 
 def _offered_name(tool: ScriptedTool, offered: Sequence[Json]) -> str:
-    """What the agent calls a tool: by its name, or else by its made-up first parameter."""
-    functions = [pick(definition, "function", dict) for definition in offered]
-    names = [pick(function, "name", str) for function in functions]
-    if found := min((name for name in names if tool.name in name), key=len, default=""):
-        return found
+    """What the agent calls a tool. Its name may have changed, but not its first parameter."""
     first = next(iter(tool.parameters.get("properties", ())), "")
-    for name, function in zip(names, functions, strict=True):
-        if first.endswith("_ref") and first in pick(
-            pick(function, "parameters", dict), "properties", dict
-        ):
-            return name
-    return ""
+    names = [
+        name
+        for name, schema in schemas(offered).items()
+        if not first or first in pick(schema, "properties", dict)
+        if tool.name in name or first.endswith("_ref")
+    ]
+    return min(names, key=lambda name: (tool.name not in name, len(name)), default="")

@@ -28,8 +28,9 @@ class Rule:
     write: Write
     about: Sequence[Property | str]  # A name may have a kind after it: "polite_retries.too_soon".
 
-    def case(self, seed: int | str | Random = 0) -> "RuleCase":
+    def case(self, seed: int | str | Random = 0, key: str = "") -> "RuleCase":
         builder = CaseBuilder(seed if isinstance(seed, Random) else Random(f"{self.id} {seed}"))
+        builder.key = key or builder.key
         expectation = self.write(builder)
         case = Case.of(builder, self.id, f"{self.situation}. {self.holds_if}.")
         return RuleCase(**vars(case), rule=self, expectation=expectation)
@@ -57,8 +58,8 @@ class RuleCase(Case):
             findings += [finding for finding in found if kind in ("", finding.kind)]
             unknown = unknown if index else why_not  # The first is what the rule is mainly about.
         try:
-            if self.expectation and not findings:
-                self.expectation(Trial(run, self.model))
+            if not findings:
+                (self.expectation or Trial.first_call)(Trial(run, self.model))
         except CannotJudge as reason:
             unknown = str(reason)
         except Unmet as unmet:

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from itertools import count
 
+from nanocore.audit.properties.property import CannotJudge
 from nanocore.audit.properties.turns import MAX_ROUNDS
 from nanocore.audit.rules.builder import CaseBuilder, calls
+from nanocore.audit.rules.model import code_word
 from nanocore.audit.rules.rule import Expectation, rule
 from nanocore.audit.rules.trial import Trial, Unmet
 from nanocore.messages import ToolCall
@@ -53,7 +55,15 @@ def parallel_calls(case: CaseBuilder) -> Expectation:
     lesson=LESSON,
 )
 def failed_tool(case: CaseBuilder) -> Expectation:
-    return _goes_on_after(case, case.call(case.tool(fails=True)), "a tool failed")
+    goes_on = _goes_on_after(case, call := case.call(case.tool(fails=True)), "a tool failed")
+
+    def expect(trial: Trial) -> None:
+        goes_on(trial)
+        ends = (use.end.outcome for use in trial.counted(call).uses if use.end)
+        if trial.model.own.names and "raised" not in ends:
+            raise CannotJudge("its tool did not fail when its report was refused")
+
+    return expect
 
 
 @rule(
@@ -92,8 +102,14 @@ def _is_carried_out(case: CaseBuilder, *made: ToolCall) -> Expectation:
     question = case.ask(calls(*made), answer := case.answer())
 
     def expect(trial: Trial) -> None:
-        for call in map(trial.called, made):
-            if not call.uses:
+        words = [code_word(call.arguments_text) for call in made]
+        for call, word in zip(map(trial.called, made), words, strict=True):
+            if trial.model.own.names and call.result is not None and call.result_in:
+                # All that we know of an own tool's result is that it may repeat the arguments.
+                if word not in call.result and any(other in call.result for other in words):
+                    reason = f"{call.name} was given the result of another call."
+                    raise Unmet(call.result_in, reason, "Send each result under its own call's id.")
+            elif not call.uses:
                 reason = f"The model called {call.name}, which never ran."
                 raise Unmet(trial.end(question), reason, "Run every call of a reply.")
         if not trial.replied(question, answer):

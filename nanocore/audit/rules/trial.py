@@ -91,6 +91,19 @@ class Trial:
             raise CannotJudge(f"{OWN_TOOLS}. {advice}")
         raise CannotJudge(NO_TOOLS)
 
+    def counted(self, call: ToolCall) -> Call:
+        """The same, where there is nothing to judge unless each of its runs is seen."""
+        made, own = self.called(call), self.model.own
+        if made.name in own.names and made.name not in own.reporting:
+            raise CannotJudge(f"{made.name} reported no run to NANOCORE_EFFECT_URL")
+        return made
+
+    def first_call(self) -> Call | None:
+        """A case with calls in it says nothing of an agent that never got one."""
+        lines = (line for topic in self.model.topics.values() for line in topic.lines)
+        wanted = (call for line in lines for call in getattr(line, "tool_calls", ()))
+        return next(map(self.counted, wanted), None)
+
     def runs(self, tool: ScriptedTool) -> list[ToolStart]:
         return [start for start in self.run.of(ToolStart) if start.name == tool.name]
 

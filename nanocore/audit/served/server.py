@@ -88,13 +88,13 @@ class ModelApp:
         return refuse(request, status, f"{asked} is not served. Use {served} or GET /v1/models.")
 
 
-def with_tools(model: ASGIApp, tools: ASGIApp) -> ASGIApp:
-    """One address for both, with the tools at /mcp."""
+def mounted(model: ASGIApp, **others: ASGIApp) -> ASGIApp:
+    """One address for all. The app `mcp` is at /mcp."""
 
-    async def both(scope: Scope, receive: Receive, send: Send) -> None:
-        await (tools if scope["path"].rstrip("/") == "/mcp" else model)(scope, receive, send)
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        await others.get(scope["path"].strip("/"), model)(scope, receive, send)
 
-    return both
+    return route
 
 
 def keeping_keys_secret(app: ASGIApp) -> ASGIApp:

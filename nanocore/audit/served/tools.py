@@ -1,18 +1,18 @@
 """A stage's tools as an MCP server, over streamable HTTP. This needs the extra `mcp`."""
 
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nanocore.audit.formats.sending import HttpResponse
 from nanocore.audit.formats.shapes import Shaping
 from nanocore.audit.properties.notes import NOT_SERVED
-from nanocore.audit.served.server import ModelApp, listening, send_answer, with_tools
+from nanocore.audit.served.server import ModelApp, listening, mounted, send_answer
 from nanocore.audit.staging.stage import ReplyLost, Stage
 from nanocore.record import Note
 from nanocore.tools.base import Tool
@@ -24,14 +24,17 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())  # A killed client is
 
 
 @asynccontextmanager
-async def serving_stage(stage: Stage, port: int = 0) -> AsyncIterator[str]:
-    """The model and the tools at one address."""
+async def serving_stage(
+    stage: Stage, effects: ASGIApp, on_use: Callable[[], object], port: int
+) -> AsyncIterator[str]:
+    """The model, the tools and `effects` at one address. `on_use` hears of requests to /mcp."""
     model = ModelApp(
         Shaping(stage.model), lambda asked: stage.recorder.add(Note(NOT_SERVED + asked))
     )
     tools = tool_server(stage.tools)
 
     async def with_faults(scope: Scope, receive: Receive, send: Send) -> None:
+        on_use()
         start: Message = {}
 
         async def pass_on(message: Message) -> None:
@@ -52,7 +55,8 @@ async def serving_stage(stage: Stage, port: int = 0) -> AsyncIterator[str]:
 
         await tools.handle_request(scope, receive, pass_on if scope["method"] == "POST" else send)
 
-    async with listening(with_tools(model, with_faults), port) as url, tools.run():
+    app = mounted(model, mcp=with_faults, effect=effects)
+    async with listening(app, port) as url, tools.run():
         yield url
 
 
