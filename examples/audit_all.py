@@ -1,9 +1,11 @@
 """Audits each example in an environment of its own, and prints the verdicts as one table."""
 
 import argparse
-import ast
 import json
 import os
+import re
+import shlex
+import shutil
 import subprocess
 import sys
 import venv
@@ -11,41 +13,53 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 OUT = HERE.parent / ".nanocore" / "examples"
-NAMES = sorted(path.parent.name for path in HERE.glob("*/agent.py"))
+AGENTS = {path.parent.name: path for path in sorted(HERE.glob("*/agent.*"))}
 
 
-def environment(name: str) -> Path:
-    """Install an example's requirements, unless they are there already, and give its Python."""
-    folder, wanted = OUT / name / "venv", HERE / name / "requirements.txt"
-    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+def install(name: str) -> Path:
+    """Copy an example and install what it needs, unless that is there already. Gives its PATH."""
+    folder, is_python = OUT / name, AGENTS[name].suffix == ".py"
+    wanted = HERE / name / ("requirements.txt" if is_python else "package.json")
+    programs = folder / "venv" / ("Scripts" if os.name == "nt" else "bin")
+    shutil.copytree(HERE / name, folder, dirs_exist_ok=True)
     installed = folder / "installed.txt"
     if not installed.exists() or installed.read_bytes() != wanted.read_bytes():
         print(f"Installing {name}", file=sys.stderr)
-        venv.create(folder, clear=True, with_pip=True)
-        pip = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-        if subprocess.run([*pip, "-r", wanted]).returncode:
+        if is_python:
+            venv.create(folder / "venv", clear=True, with_pip=True)
+            command = [programs / "pip", "install", "--disable-pip-version-check", "-r", wanted]
+        else:
+            npm = shutil.which("npm") or sys.exit(f"{name} needs Node.js and npm.")
+            command = [npm, "install", "--ignore-scripts", "--no-audit", "--no-update-notifier"]
+        if subprocess.run([*command, "--quiet"], cwd=folder, stdout=sys.stderr).returncode:
             sys.exit(f"{name} could not be installed.")
         installed.write_bytes(wanted.read_bytes())
-    return python
+    return programs
 
 
-def verdicts(name: str) -> dict[str, str]:
-    """The example's docstring ends with its command."""
-    agent = HERE / name / "agent.py"
-    usage = ast.get_docstring(ast.parse(agent.read_bytes())).rpartition("agent.py")[2]
-    command = [environment(name), agent, *usage.split()]
-    options = ["--json", "--html", OUT / name / "audit.html", "--records", OUT / name / "records"]
+def audit(name: str, more: list[str]) -> dict[str, str]:
+    """Run the command that stands at the top of the example. Gives what its column says."""
+    usage = re.search(r'(?s)nanocore audit (.*?)\n(\n|""")', AGENTS[name].read_text("utf-8"))[1]
+    variables = os.environ | {"PATH": f"{install(name)}{os.pathsep}{os.environ['PATH']}"}
+    kind = "explored" if "--explore" in more else "audit"
+    options = ["--json", "--html", f"{kind}.html", "--records", kind, *more, *shlex.split(usage)]
     print(f"Auditing {name}", file=sys.stderr)
-    audit = [sys.executable, "-m", "nanocore", "audit", *options, "--", *command]
-    if not (report := subprocess.run(audit, stdout=subprocess.PIPE).stdout):
+    command = [sys.executable, "-m", "nanocore", "audit", *options]
+    done = subprocess.run(command, cwd=OUT / name, env=variables, stdout=subprocess.PIPE)
+    if not done.stdout:
         sys.exit(f"{name} could not be audited.")
-    return {rule["id"]: rule["verdict"] for rule in json.loads(report)["rules"]}
+    (OUT / name / f"{kind}.json").write_bytes(done.stdout)
+    report = json.loads(done.stdout)
+    column = {rule["id"]: rule["verdict"] for rule in report["rules"]}
+    return column or {finding["property"]: "broken" for finding in report["findings"]}
 
 
-parser = argparse.ArgumentParser(prog="make audits", description=__doc__)
-parser.add_argument("--only", action="append", choices=NAMES, help="audit just this one")
-columns = {name: verdicts(name) for name in parser.parse_args().only or NAMES}
+parser = argparse.ArgumentParser(prog="make audits", description=__doc__, allow_abbrev=False)
+parser.add_argument("--only", action="append", choices=AGENTS, help="just this one")
+parser.epilog = "Other options, such as --explore 20, are passed on to `nanocore audit`."
+arguments, more = parser.parse_known_args()
+columns = {name: audit(name, more) for name in arguments.only or AGENTS}
 print("| Rule |", " | ".join(columns), "|\n" + "|---" * (len(columns) + 1) + "|")
-for rule in next(iter(columns.values())):
-    cells = (column[rule].replace("broken", "**broken**") for column in columns.values())
+for rule in dict.fromkeys(rule for column in columns.values() for rule in column):
+    cells = (column.get(rule, "").replace("broken", "**broken**") for column in columns.values())
     print(f"| `{rule}` |", " | ".join(cells), "|")

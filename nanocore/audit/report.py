@@ -167,14 +167,11 @@ def of_search(
 ) -> Report:
     problems = []
     for path, bug in files:
-        size = f"{bug.messages} message{'s' * (bug.messages != 1)}"
-        size = size if found.cases == 1 and bug.status == "not shrunk" else f"{bug.status}, {size}"
-        title = f"{bug.finding.property} is broken ({size})"
         after = [("Repeat", repeat("--case", str(path)))]
         more = {"case": str(path), "messages": bug.messages, "status": bug.status}
         more |= {"also": [vars(other) for other in bug.also]}
         said = bug.account(), after, more, "", bug.also
-        problems.append(Problem(path.stem, title, bug.finding, bug.record, *said))
+        problems.append(Problem(path.stem, bug.title, bug.finding, bug.record, *said))
     fired = {fault: found.fired[fault] for fault in EVERY_FAULT}
     summary = f"Cases: {found.cases:,}, of which {found.failed:,} failed. Causes: {len(problems)}"
     records = {path.stem: bug.record for path, bug in files}
