@@ -109,7 +109,7 @@ def test_arguments_follow_the_schema_and_differ_from_call_to_call():
 def test_random_cases_reach_an_own_tool():
     target = shop("retries_the_turn", ["refund"])
     found = explore(target, 1, seed=3, faults=["model.500"], shrink_seconds=0)
-    assert "at_most_once" in {bug.finding.property for bug in found.bugs}
+    assert "at_most_once" in {f.property for bug in found.bugs for f in (bug.finding, *bug.also)}
 
 
 def test_a_kill_ends_the_service_and_the_next_message_starts_it_again(tmp_path):
