@@ -72,4 +72,4 @@ class Recorder:
 
     def _stamp(self, moment: M, at: Place) -> M:
         seconds = round(self._now() - self._zero, 6)
-        return replace(moment, seconds=seconds, session=at.session, turn=at.turn, parent=at.parent)
+        return type(moment)(**vars(moment) | vars(at) | {"seconds": seconds})

@@ -51,29 +51,32 @@ def current_calls() -> list[Call]:
     return _chain.get(([], 0))[0]
 
 
-@contextmanager
-def _noted(function: Callable[..., Any]) -> Iterator[None]:
-    outer = _chain.get(([], 0))
-    calls, depth = ([], 0) if function.__name__ in _ENTRIES else outer
-    calls.append(Call(depth, function.__qualname__))
-    _chain.set((calls, depth + 1))
-    try:
-        yield
-    finally:
-        _chain.set(outer)
-
-
 def _wrap(function: Callable[..., Any]) -> Callable[..., Any]:
     if isinstance(function, staticmethod):
         return staticmethod(_wrap(function.__func__))
+    call_at = functools.cache(lambda depth: Call(depth, function.__qualname__))
+
+    def note() -> tuple[list[Call], int]:
+        """Add the call to the chain, and return the chain to put back afterwards."""
+        outer = _chain.get(([], 0))
+        calls, depth = ([], 0) if function.__name__ in _ENTRIES else outer
+        calls.append(call_at(depth))
+        _chain.set((calls, depth + 1))
+        return outer
 
     def plain(*args: Any, **kwargs: Any) -> Any:
-        with _noted(function):
+        outer = note()
+        try:
             return function(*args, **kwargs)
+        finally:
+            _chain.set(outer)
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
-        with _noted(function):
+        outer = note()
+        try:
             return await function(*args, **kwargs)
+        finally:
+            _chain.set(outer)
 
     return functools.wraps(function)(awaited if inspect.iscoroutinefunction(function) else plain)
 

@@ -20,6 +20,7 @@ from nanocore.audit.staging.steps import StepLoop
 from nanocore.messages import Message
 from nanocore.record import Files
 from nanocore.security.paths import confine
+from nanocore.workbook.lab.calls import recording_calls
 from nanocore.workbook.lab.evidence import Evidence, describe_error
 from nanocore.workbook.lab.inside.runtime import Parts, RuntimeDriver
 
@@ -56,7 +57,8 @@ class Experiment:
         self._result: Evidence | None = None
         temporary = None if "workspace" in parts else self.workspace
         self._tidy_up = weakref.finalize(self, _tidy_up, driver, temporary)
-        driver.start()
+        with recording_calls():  # The recorder keeps `process_direct` as it finds it.
+            driver.start()
         self._check_points()
         self._lay_out_files()
 
@@ -104,7 +106,8 @@ class Experiment:
         return self._result
 
     def _advance(self, until: str | None) -> bool:
-        known, is_paused = len(self._recorder.errors), self._steps.advance(until)
+        with recording_calls():
+            known, is_paused = len(self._recorder.errors), self._steps.advance(until)
         if hasattr(builtins, "get_ipython"):  # In a notebook, a typo would leave a blank cell.
             for line in dict.fromkeys(map(describe_error, self._recorder.errors[known:])):
                 print(line, file=sys.stderr)

@@ -54,7 +54,7 @@ def run_all(jobs: Iterable[Job], *, fork: bool = CAN_FORK) -> list[Result]:
             while waiting and len(running) < (os.cpu_count() or 1):
                 index, job = waiting.pop()
                 running[index] = _Process(job, fork)
-            time.sleep(0.002)
+            time.sleep(0.002 if len(running) == 1 else 0.01)  # Each look takes from a busy core.
             for index in [index for index, process in running.items() if process.is_over()]:
                 results[index] = running.pop(index).finish()
     finally:

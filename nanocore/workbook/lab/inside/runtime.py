@@ -30,7 +30,6 @@ from nanocore.session.manager import SessionManager
 from nanocore.session.window import HistoryWindow
 from nanocore.tools.base import Tool
 from nanocore.tools.files import file_tools
-from nanocore.workbook.lab.calls import recording_calls
 from nanocore.workbook.lab.inside.lab_recorder import LabRecorder
 
 
@@ -65,8 +64,7 @@ class RuntimeDriver:
         self.agent = self._build_agent()
         for tool in self._build_tools():
             self.agent.tools.register(self.stage.watch(tool))
-        with recording_calls():  # It keeps `process_direct` as it finds it.
-            self.recorder.attach(self.agent)
+        self.recorder.attach(self.agent)
         if self._scenario.model_name != Scenario.model_name:  # Or an `agent` part's own stands.
             self.agent.model = self._scenario.model_name
         self.loop = SimulatedLoop(self._clock)
@@ -110,8 +108,7 @@ class RuntimeDriver:
 
     def settle(self, *, time_passes: bool = True) -> None:
         """Run until everything is idle or held, or a pause is reached."""
-        with recording_calls():
-            self._live_loop.settle(time_passes=time_passes)
+        self._live_loop.settle(time_passes=time_passes)
         for task in [task for task in self._tasks if task.done()]:
             self._tasks.remove(task)
             task.result()

@@ -44,7 +44,10 @@ def _turns() -> Iterator[_Turn]:
 
 
 def _running() -> _Turn | None:
-    return next((turn for turn in _turns() if turn.running), None)
+    turn = _latest.get()
+    while turn and not turn.running:
+        turn = turn.outer
+    return turn
 
 
 class RuntimeRecorder(Recorder, TurnProbe):
