@@ -1,12 +1,13 @@
 """What holds for every test: no network, no leftover secret, and the same examples each run."""
 
-import ipaddress
-import socket
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from nanocore.security import secrets
+from tests.loopback import keep_local
 
 settings.register_profile(
     "repeatable",
@@ -18,44 +19,21 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
-def is_local(host):
-    if host in (None, "", "localhost"):
-        return True
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return address.is_loopback or address.is_unspecified
-
-
-def require_local(host):
-    host = host.decode() if isinstance(host, bytes) else host
-    if not is_local(host):
-        # pytest's failure is no Exception, so code that retries cannot swallow it.
-        pytest.fail(f"A test tried to reach {host}. Tests stay on loopback.")
-
-
 @pytest.fixture(autouse=True)
 def loopback_only():
     """Covers this process. A test that starts another one must keep it local itself."""
-
-    def guard(connect):
-        def guarded(self, address):
-            if self.family in (socket.AF_INET, socket.AF_INET6):
-                require_local(address[0])
-            return connect(self, address)
-
-        return guarded
-
-    def getaddrinfo(host, *args, real=socket.getaddrinfo, **kwargs):
-        require_local(host)
-        return real(host, *args, **kwargs)
-
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(socket.socket, "connect", guard(socket.socket.connect))
-        patch.setattr(socket.socket, "connect_ex", guard(socket.socket.connect_ex))
-        patch.setattr(socket, "getaddrinfo", getaddrinfo)
+        keep_local(patch.setattr)
         yield
+
+
+@pytest.fixture(scope="session")
+def in_a_small_process():
+    """Calls a function in a new Python. For one that forks often: this one has imported so much
+    that each fork of it costs a third more.
+    """
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), keep_local) as pool:
+        yield lambda function, *arguments: pool.submit(function, *arguments).result()
 
 
 @pytest.fixture(autouse=True)

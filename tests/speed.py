@@ -45,6 +45,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # Python's own 700 costs a twelfth of a run in the lab.
         gc.enable()
 
 

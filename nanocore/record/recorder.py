@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from nanocore.record.moments import Moment, Request, ToolStart
 from nanocore.record.record import M, Record
@@ -72,4 +72,5 @@ class Recorder:
 
     def _stamp(self, moment: M, at: Place) -> M:
         seconds = round(self._now() - self._zero, 6)
-        return type(moment)(**vars(moment) | vars(at) | {"seconds": seconds})
+        fields: dict[str, Any] = vars(moment) | vars(at) | {"seconds": seconds}
+        return type(moment)(**fields)  # Twice as quick as `replace`.

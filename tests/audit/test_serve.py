@@ -6,12 +6,11 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
-import anthropic
 import httpx
-import openai
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -45,11 +44,11 @@ BODIES = {
 
 
 def chat_turn(stream):
-    client, messages = openai.OpenAI(max_retries=0), [*HI]
+    client, messages = import_module("openai").OpenAI(max_retries=0), [*HI]
     tools = [{"type": "function", "function": {"name": "weather", "parameters": SCHEMA}}]
     while True:
         if stream:
-            state = openai.lib.streaming.chat.ChatCompletionStreamState()
+            state = import_module("openai").lib.streaming.chat.ChatCompletionStreamState()
             options = {"stream": True, "stream_options": {"include_usage": True}}
             for chunk in client.chat.completions.create(
                 model="m", messages=messages, tools=tools, **options
@@ -67,7 +66,7 @@ def chat_turn(stream):
 
 
 def responses_turn(stream, by_id=False):
-    client, asked = openai.OpenAI(max_retries=0), {"input": [*HI]}
+    client, asked = import_module("openai").OpenAI(max_retries=0), {"input": [*HI]}
     tools = [{"type": "function", "name": "weather", "parameters": SCHEMA}]
     while True:
         if stream:
@@ -90,7 +89,7 @@ def responses_turn_by_id(stream):
 
 
 def messages_turn(stream):
-    client, messages = anthropic.Anthropic(max_retries=0), [*HI]
+    client, messages = import_module("anthropic").Anthropic(max_retries=0), [*HI]
     asked = {"model": "m", "max_tokens": 99, "tools": [{"name": "weather", "input_schema": SCHEMA}]}
     while True:
         if stream:
@@ -106,7 +105,8 @@ def messages_turn(stream):
         messages += [{"role": "user", "content": [result]}]
 
 
-SDK = {chat_turn: openai, responses_turn: openai, messages_turn: anthropic}
+# They take seconds to import, which every worker would pay as it collects this file.
+SDK = {chat_turn: "openai", responses_turn: "openai", messages_turn: "anthropic"}
 each_way = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
@@ -156,7 +156,7 @@ def test_an_official_sdk_raises_its_own_error_for_each_failure(serve_model, turn
     }
     serve_model([Reply(error="No.", status=status, retry_after=1.5) for status in kinds])
     for status, kind in kinds.items():
-        with pytest.raises(getattr(SDK[turn], kind)) as raised:
+        with pytest.raises(getattr(import_module(SDK[turn]), kind)) as raised:
             turn(stream)
         if status:
             assert "No." in str(raised.value)
@@ -166,7 +166,7 @@ def test_an_official_sdk_raises_its_own_error_for_each_failure(serve_model, turn
 @pytest.mark.parametrize("turn", SDK)
 def test_an_error_inside_a_stream_is_raised(serve_model, turn):
     serve_model([Reply("Half", error="Overloaded.", status=503)])
-    with pytest.raises(SDK[turn].APIError, match="Overloaded"):
+    with pytest.raises(import_module(SDK[turn]).APIError, match="Overloaded"):
         turn(stream=True)
 
 
@@ -200,7 +200,9 @@ def test_a_stall_lasts_until_the_client_leaves():
 
 def test_azures_paths_and_conversations_are_served(serve_model):
     served = serve_model(lambda request: f"{request.model} {len(request.messages)}")
-    azure = openai.AzureOpenAI(azure_endpoint=served.url, api_version="1", api_key="key")
+    azure = import_module("openai").AzureOpenAI(
+        azure_endpoint=served.url, api_version="1", api_key="key"
+    )
     assert azure.chat.completions.create(model="d", messages=HI).choices[0].message.content == "d 1"
     assert "e 1" in post(served, "/openai/deployments/e/chat/completions", {"messages": HI}).text
     asked = {"model": "d", "input": "Hi.", "conversation": azure.conversations.create().id}
@@ -218,7 +220,7 @@ def test_counting_tokens_takes_only_a_request(serve_model):
 
 def test_both_sdks_list_the_model(serve_model):
     serve_model()
-    for client in openai.OpenAI(), anthropic.Anthropic():
+    for client in import_module("openai").OpenAI(), import_module("anthropic").Anthropic():
         assert [model.id for model in client.models.list()] == ["fake"]
 
 
@@ -308,7 +310,7 @@ def test_a_pass_through_records_each_format_and_no_key(serve_model, monkeypatch,
             monkeypatch.setenv(f"{sdk}_BASE_URL", base)
             monkeypatch.setenv(f"{sdk}_API_KEY", key)
         assert [turn(stream) for turn, stream in turns] == [("It snows ☃.", 30)] * len(turns)
-        with pytest.raises(anthropic.AuthenticationError, match=key):
+        with pytest.raises(import_module("anthropic").AuthenticationError, match=key):
             messages_turn(stream=False)
         hosted = {"type": "mcp", "authorization": key[::-1]}
         httpx.post(

@@ -16,10 +16,9 @@ from typer.main import get_command
 
 from nanocore.cli.main import app
 from nanocore.workbook.course.checking.job import Job
-from nanocore.workbook.course.checking.process import CAN_FORK, run_all, warm
-from nanocore.workbook.course.learning import notebook
-from nanocore.workbook.course.learning.progress import check_one
+from nanocore.workbook.course.checking.process import CAN_FORK, run_all
 from nanocore.workbook.course.workbook import Workbook
+from nanocore.workbook.lab import draw
 from nanocore.workbook.notebooks import rerun
 from tests.release.conftest import RELEASES
 
@@ -45,7 +44,6 @@ def run_cells(folder, cells):
     os.chdir(folder)
     os.environ.pop("NANOCORE_CONFIG", None)
     os.environ["IPYTHONDIR"] = str(folder / ".ipython")
-    notebook._in_a_process = check_one  # It forks, where a kernel would start another Python.
     shell = InteractiveShell.instance()
 
     async def run():
@@ -63,10 +61,11 @@ def run_cells(folder, cells):
     indirect=["release"],
 )
 def test_its_lessons_run(release, number):
-    pytest.importorskip("IPython.core.interactiveshell")  # Once, and not in every fork.
+    # These are slow the first time, so they are done once, and not in every fork.
+    pytest.importorskip("IPython.core.interactiveshell")
+    assert str(source := draw.source(code_of)) and source.html()
     assert len(list(release.workbook.glob("lessons/*.ipynb"))) == LESSONS[release.commit]
     (lesson,) = release.workbook.glob(f"lessons/{number:02}_*.ipynb")
-    warm(Workbook.find(ROOT).exercise("01"))
     in_a_fork(run_cells, lesson.parent, code_of(lesson))
 
 
@@ -91,13 +90,15 @@ def right_answers(answered, checked):
     return jobs
 
 
-def test_the_right_answers_of_each_get_full_marks_from_its_own_checks_and_from_today_s(unpacked):
+def test_the_right_answers_of_each_get_full_marks_from_its_own_checks_and_from_today_s(
+    unpacked, in_a_small_process
+):
     today, jobs = Workbook.find(ROOT), {}
     for commit in RELEASES:
         old = Workbook.find(unpacked(commit).workbook)
         jobs |= right_answers(old, old) | right_answers(old, today)
     verified = right_answers(today, today)
-    results = run_all(job for key, job in jobs.items() if key not in verified)
+    results = in_a_small_process(run_all, [job for key, job in jobs.items() if key not in verified])
     assert results and [(r.file, r.first_failed) for r in results if r.status != "passed"] == []
 
 

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,9 @@ HANG = 'await __import__("asyncio").Event().wait(); '
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("exercises/[0-9]*_*")))
-def test_exercise_passes_right_answers_and_rejects_wrong_ones(name):
+def test_exercise_passes_right_answers_and_rejects_wrong_ones(name, in_a_small_process):
     book = Workbook.find(ROOT)
-    problems = verify(book, book.exercise(name), seeds=1)
+    problems = in_a_small_process(partial(verify, seeds=1), book, book.exercise(name))
     assert not problems, "\n".join(problems)
 
 

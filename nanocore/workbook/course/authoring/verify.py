@@ -138,12 +138,13 @@ def _trials(book: Workbook, exercise: Exercise, seeds: int) -> Iterator[_Trial]:
     for stage in earlier:
         job = Job(stage, solution.read_bytes(), path=solution)
         yield _Trial(f"On exercise {stage.number}, the solution", job, _gets_full_marks)
-    for path in (solution, _alternative(book, exercise)):
-        for seed in range(seeds + 1):
+    # The solution's last seed is tried with debug prints, which proves both in one run.
+    for path, count in (solution, max(seeds, 1)), (_alternative(book, exercise), seeds + 1):
+        for seed in range(count):
             job = Job(exercise, path.read_bytes(), seed, path=path)
             yield _Trial(f"{path.name}, with seed {seed},", job, _gets_full_marks)
-    chatty = Job(exercise, _with_prints(copy.deepcopy(parse(solution))))
-    yield _Trial("The solution with debug prints", chatty, _gets_full_marks)
+    chatty = Job(exercise, _with_prints(copy.deepcopy(parse(solution))), seeds)
+    yield _Trial(f"The solution, with debug prints and seed {seeds},", chatty, _gets_full_marks)
     agreeable = Job(exercise, EQUALS_EVERYTHING)
     yield _Trial("An answer that equals everything", agreeable, _loads_and_scores_nothing)
 

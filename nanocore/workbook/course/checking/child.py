@@ -5,6 +5,7 @@ if it dies, to what was its standard error. `process` reads both once it has end
 """
 
 import faulthandler
+import gc
 import io
 import json
 import os
@@ -148,6 +149,7 @@ def _set_limits(limits: Limits) -> None:
 def serve(job: Job, scratch: Path) -> NoReturn:
     """Check the job and end the process, without waiting for any thread that the answer left."""
     try:
+        gc.set_threshold(20_000)  # At Python's own 700, collecting takes a twelfth of a check.
         os.chdir(scratch)
         tempfile.tempdir = os.environ["TMPDIR"] = str(scratch)
         _Contained(job, scratch).serve()

@@ -55,7 +55,8 @@ class Report:
         yield [("strong", f"Exercise {exercise.number}: {result.title}")]
         yield []
         for check in result.checks:
-            is_todo = check.is_unwritten or (result.status == "todo" and check.status == "failed")
+            is_todo = check.is_unwritten or result.ending == "skipped"
+            is_todo |= result.status == "todo" and check.status == "failed"
             name = f"{check.name} (hidden)" if check.hidden else check.name
             yield _row("todo" if is_todo else check.status, check, name)
             if check.status == "unavailable" and check.failure:
@@ -209,7 +210,7 @@ class Report:
 
 
 def _has_unrun(result: Result) -> bool:
-    return any(check.status == "not_run" for check in result.checks)
+    return result.ending != "skipped" and any(c.status == "not_run" for c in result.checks)
 
 
 def _replay(check: CheckResult, failure: Failure, seed: int) -> str:

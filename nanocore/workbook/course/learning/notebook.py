@@ -10,7 +10,9 @@ from pathlib import Path
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
 from nanocore.workbook.browser import IN_BROWSER
+from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Result
+from nanocore.workbook.course.checking.tally import skipped
 from nanocore.workbook.course.exercise import Exercise
 from nanocore.workbook.course.learning.check_report import Line, Report, Tone
 from nanocore.workbook.course.learning.learner import reveal_hint
@@ -77,6 +79,9 @@ def check(exercise: str | int, *, answers: str | Path | None = None, seed: int =
 
 def _in_a_process(book: Workbook, exercise: Exercise, answers: Path | None, seed: int) -> Result:
     """There, nothing that earlier cells did has a say."""
+    path = book.answer_file(exercise, answers)
+    if path.is_file() and exercise.is_untouched(source := path.read_bytes()):
+        return skipped(Job(exercise, source, seed, path=path))  # So "Run All" waits for none.
     command = [sys.executable, "-P", "-m", "nanocore", "check", exercise.id]
     command += ["--json", f"--seed={seed}", *([f"--from={answers}"] if answers else [])]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections import Counter
+from functools import cache
 from itertools import pairwise
 from statistics import mean
 
@@ -67,14 +68,18 @@ def cases():
     return [make_case(str(seed)) for seed in range(SEEDS)]
 
 
+@cache
+def case_with(name):
+    return making.case_of(name, "seed", FAULTS[name].level, FAULTS[name].symptom)
+
+
 def share(truth, files):
     return sum(part.points for part in mark(truth, *files)) / 10
 
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_each_fault_shows_in_a_case_and_its_reference_answer_is_right(name):
-    fault = FAULTS[name]
-    case = making.case_of(name, "seed", fault.level, fault.symptom)
+    fault, case = FAULTS[name], case_with(name)
     assert share(case.truth, right_answer(case.truth)) == 1
     replies = [sent for sent in case.record.of(Sent) if sent.session == case.chat]
     assert fault.symptom != "error" or any(sent.failed for sent in replies)
@@ -145,7 +150,7 @@ def test_the_most_common_answer_earns_under_a_fifth(cases):
 def test_no_one_answer_earns_a_fifth_of_a_levels_points(level):
     """Worked out over every fault, for every rule, with the catch-all and each reference."""
     faults = {name: fault for name, fault in FAULTS.items() if fault.level == level}
-    truths = [making.case_of(n, "seed", level, f.symptom).truth for n, f in faults.items()]
+    truths = [case_with(name).truth for name in faults]
     guesses = [answer(rule, 0, CATCH_ALL) for rule in {fault.rule for fault in faults.values()}]
     guesses += [answer(f.rule, 0, reference_scenario(name)) for name, f in faults.items()]
     best = max(mean(share(truth, guess) for truth in truths) for guess in guesses)
@@ -172,5 +177,5 @@ def test_each_level_has_more_to_read_and_the_last_has_false_leads_in_the_user_s_
 
 @pytest.mark.parametrize("name", ["", *(n for n, f in FAULTS.items() if f.symptom == "cost")])
 def test_whoever_complains_of_the_cost_has_seen_a_status(name):
-    case = making.case_of(name, "seed", FAULTS[name].level if name else 2, "cost")
+    case = case_with(name) if name else making.case_of("", "seed", 2, "cost")
     assert "/status" in [m.text for m in case.record.of(Received) if m.session == case.chat]
