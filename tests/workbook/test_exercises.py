@@ -13,7 +13,8 @@ ROOT = Path(__file__).parents[2]
 HANG = 'await __import__("asyncio").Event().wait(); '
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("exercises/[0-9]*_*")))
+# The build track's stages take longer: see course/test_track.py.
+@pytest.mark.parametrize("name", [e.id for e in Workbook.find(ROOT).exercises if not e.shared])
 def test_exercise_passes_right_answers_and_rejects_wrong_ones(name, in_a_small_process):
     book = Workbook.find(ROOT)
     problems = in_a_small_process(partial(verify, seeds=1), book, book.exercise(name))
