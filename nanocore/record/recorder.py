@@ -73,4 +73,4 @@ class Recorder:
     def _stamp(self, moment: M, at: Place) -> M:
         seconds = round(self._now() - self._zero, 6)
         fields: dict[str, Any] = vars(moment) | vars(at) | {"seconds": seconds}
-        return type(moment)(**fields)  # Twice as quick as `replace`.
+        return type(moment)(**fields)  # Quicker than `replace`.
