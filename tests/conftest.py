@@ -33,7 +33,7 @@ def in_a_small_process():
     that each fork of it costs a third more.
     """
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), keep_local) as pool:
-        yield lambda function, *arguments: pool.submit(function, *arguments).result()
+        yield lambda *call, **options: pool.submit(*call, **options).result()
 
 
 @pytest.fixture(autouse=True)

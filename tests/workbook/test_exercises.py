@@ -1,4 +1,3 @@
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,7 +16,7 @@ HANG = 'await __import__("asyncio").Event().wait(); '
 @pytest.mark.parametrize("name", [e.id for e in Workbook.find(ROOT).exercises if not e.shared])
 def test_exercise_passes_right_answers_and_rejects_wrong_ones(name, in_a_small_process):
     book = Workbook.find(ROOT)
-    problems = in_a_small_process(partial(verify, seeds=1), book, book.exercise(name))
+    problems = in_a_small_process(verify, book, book.exercise(name), seeds=1)
     assert not problems, "\n".join(problems)
 
 

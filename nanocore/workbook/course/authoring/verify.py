@@ -10,7 +10,7 @@ from pathlib import Path
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.authoring.wrong import read_wrong
 from nanocore.workbook.course.checking.job import Job
-from nanocore.workbook.course.checking.process import run_all
+from nanocore.workbook.course.checking.process import CAN_FORK, run_all, warm
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.exercise import Exercise, parse, read_checks
 from nanocore.workbook.course.workbook import Workbook
@@ -79,6 +79,8 @@ def verify(
                 if trial.job.exercise == exercise
             ]
         trials += _wrong_trials(book, exercise, extra)
+        if CAN_FORK:
+            warm(exercise, book.solution(exercise))
         results = run_all(trial.job for trial in trials)
     except NanocoreError as error:
         return [str(error)]

@@ -46,7 +46,7 @@ def run_all(jobs: Iterable[Job], *, fork: bool = CAN_FORK) -> list[Result]:
         from nanocore.workbook.course.checking import in_kernel
 
         return [in_kernel.run(job) for job in jobs]
-    waiting = list(enumerate(jobs))[::-1]
+    waiting, pause = list(enumerate(jobs))[::-1], 0.001
     running: dict[int, _Process] = {}
     results: dict[int, Result] = {}
     try:
@@ -54,7 +54,7 @@ def run_all(jobs: Iterable[Job], *, fork: bool = CAN_FORK) -> list[Result]:
             while waiting and len(running) < (os.cpu_count() or 1):
                 index, job = waiting.pop()
                 running[index] = _Process(job, fork)
-            time.sleep(0.002 if len(running) == 1 else 0.01)  # Each look takes from a busy core.
+            time.sleep(pause := min(pause * 1.05, 0.01))  # Each look takes from a busy core.
             for index in [index for index, process in running.items() if process.is_over()]:
                 results[index] = running.pop(index).finish()
     finally:
@@ -64,15 +64,18 @@ def run_all(jobs: Iterable[Job], *, fork: bool = CAN_FORK) -> list[Result]:
 
 
 @functools.cache
-def warm(exercise: Exercise) -> None:
-    """Start pytest and import what an exercise's files import, once, so that no fork has to."""
+def warm(exercise: Exercise, *trusted: Path) -> None:
+    """Start pytest and import what an exercise's files import, once, so that no fork has to.
+
+    So too for `trusted` answers. A learner's imports must never be run in this process.
+    """
     child = importlib.import_module(_CHILD)
     with contextlib.suppress(Exception):  # The child meets each failure again, and reports it.
         child.session_for_forks()
     files = [file for file in exercise.folder.glob("*.py") if file != exercise.file]
     files += [exercise.scaffold_file] if exercise.shared else []
     own = {exercise.file.stem, *(file.stem for file in files)}
-    for name in (name for file in files for name in _imports(file)):
+    for name in (name for file in (*files, *trusted) for name in _imports(file)):
         if name.partition(".")[0] not in own:
             with contextlib.suppress(Exception):
                 pkgutil.resolve_name(name)

@@ -33,7 +33,7 @@ def seal(own: set[str]) -> Callable[[], str | None]:
         for label, names in _namespaces(module)
         for key, value in names.items()
         if type(value) in _CODE
-        or isinstance(value, type | ModuleType)
+        or isinstance(value, (type, ModuleType))
         or (name == "pytest" and callable(value))  # pytest.fail is an object.
     ]
     canaries: list[Callable[[], None]] = [

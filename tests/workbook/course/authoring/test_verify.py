@@ -1,7 +1,9 @@
+from functools import partial
+
 import pytest
 
+from nanocore.workbook.course.authoring import verify as proof
 from nanocore.workbook.course.authoring.handout import Handout
-from nanocore.workbook.course.authoring.verify import verify
 from nanocore.workbook.course.workbook import Workbook
 from tests.workbook.course.toy import write_workbook
 
@@ -9,12 +11,17 @@ CHECKS = "exercises/90_clamp/checks.py"
 WRONG = "solutions/90_clamp/wrong.toml"
 
 
-def test_the_example_in_the_guide_is_sound(tmp_path):
+@pytest.fixture
+def verify(in_a_small_process):
+    return partial(in_a_small_process, proof.verify)
+
+
+def test_the_example_in_the_guide_is_sound(verify, tmp_path):
     book = write_workbook(tmp_path)
     assert verify(book, book.exercises[0], seeds=1) == []
 
 
-def test_the_diagnose_example_is_sound_and_keeps_its_reference_back(tmp_path):
+def test_the_diagnose_example_is_sound_and_keeps_its_reference_back(verify, tmp_path):
     book = write_workbook(tmp_path, example="91_cut_off")
     ((exercise, hidden),) = book.hidden_checks(tmp_path / "hidden").items()
     assert verify(book, exercise) == verify(book, exercise, 1, hidden) == []
@@ -31,7 +38,7 @@ def test_the_diagnose_example_is_sound_and_keeps_its_reference_back(tmp_path):
         ("@points(2)", "", "needs @points"),
     ],
 )
-def test_a_flaw_in_hidden_checks_is_named(tmp_path, old, new, words):
+def test_a_flaw_in_hidden_checks_is_named(verify, tmp_path, old, new, words):
     book = write_workbook(tmp_path, example="91_cut_off")
     hidden = tmp_path / "hidden" / "91_cut_off.py"
     hidden.write_text(hidden.read_text("utf-8").replace(old, new), encoding="utf-8")
@@ -70,7 +77,7 @@ def test_a_flaw_in_hidden_checks_is_named(tmp_path, old, new, words):
         ([(WRONG, "test_inside_is_unchanged", "test_typo")], ["has no check 'test_typo'"]),
     ],
 )
-def test_each_flaw_in_an_exercise_is_named(tmp_path, edits, objections):
+def test_each_flaw_in_an_exercise_is_named(verify, tmp_path, edits, objections):
     write_workbook(tmp_path)
     for name, old, new in edits:
         path = tmp_path / name
