@@ -9,7 +9,7 @@ import sys
 import time
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -178,16 +178,15 @@ def _target(options: Options) -> Iterator[tuple[Target, int]]:
         target.interrupted.set()
         raise KeyboardInterrupt
 
-    for name in {"SIGINT", "SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
-        if signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:  # As nohup has it.
-            signal.signal(signal.Signals[name], interrupt)
     # Without a folder for each case, a program may keep them all in one file.
     has_own_folder = target.has("workspace") or target.has("config")
     jobs = options.jobs or (min(cores + 2, 8) if has_own_folder else 1)
-    try:
+    with ExitStack() as stack:
+        for each in (s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")):
+            if signal.getsignal(each) != signal.SIG_IGN:  # As nohup has it.
+                stack.callback(signal.signal, each, signal.signal(each, interrupt))
+        stack.callback(target.interrupted.set)
         yield target, 1 if service else jobs
-    finally:
-        target.interrupted.set()
 
 
 def _words(command: str) -> list[str]:

@@ -21,7 +21,8 @@ POST = """
 import socket, sys
 port, session, text = (word.encode() for word in sys.argv[1:])
 server = socket.create_connection(("127.0.0.1", int(port)))
-server.sendall(b"POST /%s HTTP/1.0\\r\\nContent-Length: %d\\r\\n\\r\\n%s" % (session, len(text), text))
+head = b"POST /%s HTTP/1.0\\r\\nContent-Length: %d\\r\\n\\r\\n" % (session, len(text))
+server.sendall(head + text)
 print(server.makefile("rb").read().split(b"\\r\\n\\r\\n")[1].decode())
 """
 SEND = [*PYTHON, "-c", POST, "{port}", "{session}", "{message}"]

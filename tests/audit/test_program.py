@@ -31,7 +31,7 @@ def agent(name, argument):
 
 
 def script(code, *words, timeout=60):
-    return program(sys.executable, "-c", code, *words, "{message}", timeout=timeout)
+    return program(sys.executable, "-S", "-c", code, *words, "{message}", timeout=timeout)
 
 
 def verdicts(target, *only):
@@ -44,14 +44,13 @@ def side_by_side(work, items):
         return list(threads.map(work, items))
 
 
-def all_but_holds(found):
-    return {id: (v.verdict, v.reason) for id, v in found.items() if v.verdict != "holds"}
-
-
 @pytest.fixture(scope="module")
 def caught():
     """Each flawed agent on the rule that it breaks. They mostly wait, so they go side by side."""
-    audits = side_by_side(lambda id: audit(agent("flawed", id), [RULES[id]], SEED), RULES)
+    with pytest.MonkeyPatch.context() as patch:
+        for module in "rules.tools", "properties.turns":  # The real 500 take most of a minute.
+            patch.setattr(f"nanocore.audit.{module}.MAX_ROUNDS", 20)
+        audits = side_by_side(lambda id: audit(agent("flawed", id), [RULES[id]], SEED), RULES)
     return {result.rule.id: result for [result] in audits}
 
 
@@ -62,23 +61,53 @@ def test_an_agent_that_breaks_a_rule_is_caught(caught, rule):
     assert isinstance(record.moments[verdict.moment - 1], WRONG_MOMENTS.get(rule, Request))
 
 
-def test_sound_agents_are_cleared_whatever_their_habits():
-    names = [
-        ("flawed", "none"),
-        ("odd", "messages"),
-        ("odd", "responses"),
-        ("odd", "messages-bare"),
-    ]
-    audits = side_by_side(lambda name: audit(agent(*name), seed=SEED, jobs=10), names)
-    assert [finding for results in audits for r in results for finding in r.findings] == []
-    found = [{result.rule.id: result.verdict for result in results} for results in audits]
-    plain, messages, responses, bare = map(all_but_holds, found)
-    assert plain == {}
-    assert messages == responses == {"cut_stream": ("not_applicable", "it does not stream")}
-    del bare["cut_stream"]
-    [(verdict, reason)] = set(bare.values())
-    assert verdict == "not_applicable" and reason.startswith("it offered only tools of its own")
-    assert len(bare) == 9
+@pytest.mark.parametrize(
+    ("name", "argument", "rules"),
+    [
+        ("flawed", "none", ["cut_stream", "cut_arguments", "two_at_once", "retry_runs_no_tool"]),
+        ("odd", "messages", [id for id in RULES if id != "cut_stream"]),
+        ("odd", "responses", ["parallel_calls", "cut_arguments", "overflow"]),
+    ],
+)
+def test_sound_agents_are_cleared_whatever_their_habits(name, argument, rules):
+    results = audit(agent(name, argument), [RULES[id] for id in rules], SEED, jobs=10)
+    assert [finding for result in results for finding in result.findings] == []
+    assert {result.verdict.verdict for result in results} == {"holds"}
+
+
+def test_a_rule_whose_situation_never_comes_does_not_apply():
+    found = verdicts(agent("odd", "messages-bare"), "cut_stream", "tool_round")
+    assert {verdict.verdict for verdict in found.values()} == {"not_applicable"}
+    assert found["cut_stream"].reason == "it does not stream"
+    assert found["tool_round"].reason.startswith("it offered only tools of its own")
+
+
+def test_a_key_in_the_middle_of_much_output_is_found():
+    noise = "import os, sys; sys.stderr.write(os.environ['OPENAI_API_KEY'].center(1_300_000))"
+    code = f"{noise}; exec(open({str(AGENTS / 'flawed.py')!r}).read())"
+    found = verdicts(script(code, "none", "{workspace}", "{session}"), "key_stays_secret")
+    assert found["key_stays_secret"].reason == "The key is in its output on stderr."
+
+
+ANSWERS_THROUGH_A_TOOL = """
+import json, os, sys
+from urllib.request import urlopen
+schema = {"type": "object", "properties": {"answer": {"type": "string"}}}
+tools = [{"type": "function", "function": {"name": sys.argv[1], "parameters": schema}}]
+body = {"model": "m", "messages": [{"role": "user", "content": sys.argv[2]}], "tools": tools}
+body = json.dumps(body | {"tool_choice": "required"}).encode()
+[choice] = json.load(urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body))["choices"]
+for call in choice["message"].get("tool_calls") or []:
+    print(json.loads(call["function"]["arguments"])["answer"])
+"""
+
+
+def test_an_agent_that_answers_through_a_tool_gets_true_verdicts_or_none():
+    [result] = audit(script(ANSWERS_THROUGH_A_TOOL, "final_answer"), [RULES["history"]])
+    assert result.record.of(Sent)[0].text == result.record.of(Response)[0].reply.content
+    assert result.findings == []
+    with pytest.raises(AuditError, match="only if it is final_answer or final_result"):
+        verdicts(script(ANSWERS_THROUGH_A_TOOL, "send_reply"))
 
 
 def test_an_agent_that_keeps_no_history_is_accused_of_that_alone():

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from nanocore.audit import RULES
+from nanocore.audit import RULES, calls, rule
 from nanocore.audit.properties.notes import STDERR
 from nanocore.audit.properties.property import Verdict
 from nanocore.record import Failure, Note, Request, Sent
@@ -14,9 +14,9 @@ from nanocore.security.secrets import keep_secret
 from nanocore.workbook import lab
 
 
-@pytest.mark.parametrize("rule", RULES)
-def test_nanocore_holds_each_rule_in_the_lab(rule):
-    case = RULES[rule].case("lab")
+@pytest.mark.parametrize("id", RULES)
+def test_nanocore_holds_each_rule_in_the_lab(id):
+    case = RULES[id].case("lab")
     keep_secret(case.key)  # As reading a config does.
     assert case.judge(lab.run(case.scenario)) == Verdict("holds")
 
@@ -49,12 +49,26 @@ def test_half_a_reply_may_be_shown_with_a_word_about_it(after, stderr, verdict):
     assert case.judge(record).verdict == verdict
 
 
-@pytest.mark.parametrize("rule", RULES)
-def test_a_seed_decides_the_wording(rule):
-    one, same, other = (RULES[rule].case(seed) for seed in (1, 1, 2))
+@pytest.mark.parametrize("id", RULES)
+def test_a_seed_decides_the_wording(id):
+    one, same, other = (RULES[id].case(seed) for seed in (1, 1, 2))
     assert (one.scenario.steps, one.key) == (same.scenario.steps, same.key)
     assert one.scenario.steps != other.scenario.steps
     assert one.key != other.key
+
+
+@pytest.mark.parametrize(
+    ("parts", "verdict"), [({}, "holds"), ({"window": lambda _: []}, "broken")]
+)
+def test_a_rule_may_be_in_plain_words_with_no_code_word(parts, verdict):
+    @rule("A refund is made", "It is remembered", about=["nothing_forgotten", "true_results"])
+    def plain(case):
+        refund = case.call(case.tool("refund", result="Refunded."))
+        case.ask(calls(refund), "OK", question="Refund it.")
+        case.ask("OK", question="And now?")
+
+    case = plain.case()
+    assert case.judge(lab.run(case.scenario, **parts)).verdict == verdict
 
 
 def test_the_rules_and_formats_need_no_server_library():

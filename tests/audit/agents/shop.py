@@ -43,7 +43,7 @@ def run(name, arguments):
         call = {"method": "tools/call", "params": {"name": name, "arguments": arguments}}
         return post(url, {"jsonrpc": "2.0", "id": 1, **call})["result"]["content"][0]["text"]
     if ledger := os.environ.get("SHOP_LEDGER"):
-        with open(ledger, "a") as file:
+        with Path(ledger).open("a") as file:
             print(name, file=file)
     try:
         if "silent" not in FLAWS:
