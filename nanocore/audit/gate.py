@@ -98,7 +98,7 @@ def junit(found: list[Outcome]) -> str:
     for each in found:
         test = ElementTree.SubElement(suite, "testcase", classname="nanocore.audit", name=each.name)
         if each.state != "passed":
-            lines = [*each.problem.before, *each.problem.in_full()] if each.problem else []
+            lines = [*each.problem.before, *each.problem.lines()] if each.problem else []
             note = ElementTree.SubElement(test, each.state, message=clean(each.reason))
             note.text = clean("\n".join(f"{label}: {text}" for label, text in lines))
     ElementTree.indent(root)

@@ -4,7 +4,7 @@ import shlex
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,23 +40,14 @@ class Problem:
 
     def lines(self) -> list[tuple[str, str]]:
         """What follows the timeline."""
-        lines = [*self._printed(), ("Harm", self.finding.harm), *self.after]
-        return [(label, text) for label, text in lines if text]
-
-    def in_full(self) -> list[tuple[str, str]]:
-        found = self.finding
-        fix = [("Change", found.fix)] if found.fix else []
-        return [(f"At #{found.moment}", found.reason), *fix, *self.lines()]
-
-    def _printed(self) -> Iterator[tuple[str, str]]:
-        wrong = self.record.moments[self.finding.moment - 1]
+        wrong, lines = self.record.moments[self.finding.moment - 1], [("Change", self.finding.fix)]
         for said in self.record.moments if isinstance(wrong, Sent | Note) and wrong.turn else ():
             if isinstance(said, Sent | Note) and said.turn == wrong.turn:
-                if said.text.startswith(STOPPED):
-                    continue
-                text = said.text.removeprefix(STDERR)
+                text = "" if said.text.startswith(STOPPED) else said.text.removeprefix(STDERR)
                 text = text if len(text) <= QUOTED_CHARS else "…" + text[-QUOTED_CHARS:]
-                yield "It printed" if isinstance(said, Sent) else "On stderr", text
+                lines.append(("It printed" if isinstance(said, Sent) else "On stderr", text))
+        lines += [("Harm", self.finding.harm), *self.after]
+        return [(label, text) for label, text in lines if text]
 
     def as_json(self) -> Json:
         return vars(self.finding) | self.more
@@ -96,10 +87,11 @@ class Report:
     def page(self) -> str:
         sections = []
         for name in self._sections():
-            flags = []
-            for p in (problem for problem in self.problems if problem.name == name):
-                after = [("Change", p.finding.fix), *p.lines()]
-                flags.append(Flag(p.title, p.finding.moment, p.finding.reason, p.before, after))
+            flags = [
+                Flag(p.title, p.finding.moment, p.finding.reason, p.before, p.lines())
+                for p in self.problems
+                if p.name == name
+            ]
             sections.append(Section(name, self.records[name], flags))
         return record_page("nanocore audit", shlex.join(self.command), sections, self.overview())
 
@@ -107,18 +99,29 @@ class Report:
         return [*dict.fromkeys([*(problem.name for problem in self.problems), *self.records])]
 
 
-Repeat = Callable[..., str]  # Makes the command that has these options, and names the same agent.
+@dataclass(frozen=True)
+class Invocation:
+    agent: Sequence[str]  # Its command, or --agent and its file.
+    options: Sequence[str]  # Those that a repeat needs too.
+    seed: int
+
+    def repeat(self, *more: str) -> str:
+        agent = self.agent if self.agent[0] == "--agent" else ["--", *self.agent]
+        words = ["nanocore", "audit", *more, *self.options, *agent]
+        if sys.platform != "win32":
+            return shlex.join(words)
+        # PowerShell takes a bare {word} for code.
+        quoted = (subprocess.list2cmdline([word]) for word in words)
+        return " ".join(f'"{w}"' if "{" in w and not w.startswith('"') else w for w in quoted)
 
 
-def of_rules(
-    results: Sequence[RuleResult], command: Sequence[str], seed: int, repeat: Repeat
-) -> Report:
+def of_rules(results: Sequence[RuleResult], call: Invocation) -> Report:
     """A finding that is no rule's verdict is told once, however many runs have it."""
     broken = [result for result in results if result.verdict.verdict == "broken"]
     told = {(r.findings[0].property, r.findings[0].kind) for r in broken}
     problems, rules = [], []
     for result in results:
-        rule, again = result.rule, repeat("--only", result.rule.id, "--seed", str(seed))
+        rule, again = result.rule, call.repeat("--only", result.rule.id, "--seed", str(call.seed))
         lesson = rule.lesson and f"lessons/{rule.lesson}.ipynb"
         for finding in result.findings:
             if is_own := result in broken and finding is result.findings[0]:
@@ -133,18 +136,12 @@ def of_rules(
             said = [before], after, {"rule": rule.id}, rule.id if is_own else ""
             problems.append(Problem(rule.id, title, finding, result.record, *said))
         about = {name: getattr(rule, name) for name in ("situation", "holds_if", "harm", "lesson")}
-        rules.append(
-            {
-                "id": rule.id,
-                **vars(result.verdict),
-                **about,
-                "repeat": again,
-                "timeline": _timeline(result),
-            }
-        )
+        about |= {"repeat": again, "timeline": _timeline(result)}
+        rules.append({"id": rule.id, **vars(result.verdict), **about})
     verdicts = {result.rule.id: result.verdict for result in results}
     records = {result.rule.id: result.record for result in results if result.record.moments}
-    return Report(command, seed, _counted(verdicts), problems, verdicts, records, {"rules": rules})
+    more = {"rules": rules}
+    return Report(call.agent, call.seed, _counted(verdicts), problems, verdicts, records, more)
 
 
 def of_record(
@@ -158,16 +155,10 @@ def of_record(
     return Report([str(path)], 0, _counted(verdicts), problems, verdicts, {path.stem: record}, more)
 
 
-def of_search(
-    found: Exploration,
-    files: Sequence[tuple[Path, Bug]],
-    command: Sequence[str],
-    seed: int,
-    repeat: Repeat,
-) -> Report:
+def of_search(found: Exploration, files: Sequence[tuple[Path, Bug]], call: Invocation) -> Report:
     problems = []
     for path, bug in files:
-        after = [("Repeat", repeat("--case", str(path)))]
+        after = [("Repeat", call.repeat("--case", str(path)))]
         more = {"case": str(path), "messages": bug.messages, "status": bug.status}
         more |= {"also": [vars(other) for other in bug.also]}
         said = bug.account(), after, more, "", bug.also
@@ -176,15 +167,8 @@ def of_search(
     summary = f"Cases: {found.cases:,}, of which {found.failed:,} failed. Causes: {len(problems)}"
     records = {path.stem: bug.record for path, bug in files}
     more = {"cases": found.cases, "failed": found.failed, "fired": fired}
-    return Report(command, seed, summary, problems, {}, records, more)
-
-
-def command_line(words: Sequence[str]) -> str:
-    if sys.platform != "win32":
-        return shlex.join(words)
-    # PowerShell takes a bare {word} for code.
-    quoted = (subprocess.list2cmdline([word]) for word in words)
-    return " ".join(f'"{w}"' if "{" in w and not w.startswith('"') else w for w in quoted)
+    more["interrupted"] = found.was_interrupted
+    return Report(call.agent, call.seed, summary, problems, {}, records, more)
 
 
 def _counted(verdicts: Mapping[str, Verdict]) -> str:

@@ -31,6 +31,7 @@ from nanocore.audit.rules.rule import Rule
 from nanocore.audit.rules.trial import OWN_TOOLS
 from nanocore.audit.rules.user_file import load_rules
 from nanocore.audit.saved import read_for_judging
+from nanocore.cli.audit import Options
 from nanocore.cli.console import show, tell
 from nanocore.errors import NanocoreError, require_extra
 from nanocore.record.file import save
@@ -49,52 +50,6 @@ SLOW_FAULTS = {
 
 
 @dataclass
-class Options:
-    command: list[str] | None
-    agent: Path | None
-    service: str | None
-    tool: list[str] | None
-    record: Path | None
-    explore: int | None
-    case: Path | None
-    only: list[str] | None
-    skip: list[str] | None
-    rules: Path | None
-    baseline: Path | None
-    junit: Path | None
-    as_json: bool
-    html: Path | None
-    records: Path | None
-    seed: int | None
-    jobs: int | None
-    timeout: float | None
-
-    def check(self) -> None:
-        if sum(map(bool, (self.command, self.agent, self.record))) > 1:
-            raise NanocoreError("Give one of -- COMMAND, --agent FILE and --from RECORD.")
-        if sum(map(bool, (self.explore, self.case, self.record, self.only))) > 1:
-            raise NanocoreError("Give one of --only, --explore, --case and --from.")
-        if (self.tool or self.service is not None) and not self.command:
-            raise NanocoreError("--tool and --service need -- COMMAND, which sends a message.")
-        for name, path in ("--html", self.html), ("--junit", self.junit):
-            if path and (path.is_dir() or not path.parent.is_dir()):
-                raise NanocoreError(f"{name}: {path} is not a file in a folder that exists.")
-        if self.records:
-            self.records.mkdir(parents=True, exist_ok=True)
-
-    @property
-    def agent_words(self) -> list[str]:
-        return ["--agent", str(self.agent)] if self.agent else ["--", *(self.command or ())]
-
-    def repeat(self, *options: str) -> str:
-        timeout = self.timeout and f"{self.timeout:g}"
-        given = [("--service", self.service), ("--rules", self.rules), ("--timeout", timeout)]
-        given += [("--tool", name) for name in self.tool or ()]
-        same = [str(word) for name, value in given if value for word in (name, value)]
-        return reports.command_line(["nanocore", "audit", *options, *same, *self.agent_words])
-
-
-@dataclass
 class Plan:
     """What is tried, once --rules has added to it and --only and --skip have taken from it."""
 
@@ -106,7 +61,7 @@ class Plan:
 
 def run(options: Options) -> int:
     """Returns the exit code."""
-    options.check()
+    _check(options)
     baseline = gate.load_baseline(options.baseline) if options.baseline else None
     try:
         with redirect_stdout(sys.stderr):  # An agent or a rule in this process may print.
@@ -126,6 +81,28 @@ def run(options: Options) -> int:
         _print_report(report, outcomes, options)
     _save(report, outcomes, options)
     return _exit_code(report, [each for each in outcomes if each.state == "failure"], options)
+
+
+def _check(options: Options) -> None:
+    if sum(map(bool, (options.command, options.agent, options.record))) > 1:
+        raise NanocoreError("Give one of -- COMMAND, --agent FILE and --from RECORD.")
+    if sum(map(bool, (options.explore, options.case, options.record, options.only))) > 1:
+        raise NanocoreError("Give one of --only, --explore, --case and --from.")
+    if (options.tool or options.service is not None) and not options.command:
+        raise NanocoreError("--tool and --service need -- COMMAND, which sends a message.")
+    for name, path in ("--html", options.html), ("--junit", options.junit):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            raise NanocoreError(f"{name}: {path} is not a file in a folder that exists.")
+    if options.records:
+        options.records.mkdir(parents=True, exist_ok=True)
+
+
+def _invocation(options: Options, seed: int) -> reports.Invocation:
+    timeout = options.timeout and f"{options.timeout:g}"
+    given = [("--service", options.service), ("--rules", options.rules), ("--timeout", timeout)]
+    given += [("--tool", name) for name in options.tool or ()]
+    same = [str(word) for name, value in given if value for word in (name, value)]
+    return reports.Invocation(options.command or ["--agent", str(options.agent)], same, seed)
 
 
 def _plan(options: Options, usual_seed: int) -> Plan:
@@ -211,9 +188,9 @@ def _try_rules(options: Options, target: Target, plan: Plan, jobs: int) -> Repor
         tell(f"[{next(numbers)}/{len(plan.rules)}] {result.rule.id}: {verdict}")
 
     tell("Starting with a plain conversation...")
-    jobs, command = 1 if options.agent else jobs, options.command or options.agent_words
+    jobs = 1 if options.agent else jobs
     results = audit(target, plan.rules, plan.seed, jobs, plan.properties, on_result)
-    return reports.of_rules(results, command, plan.seed, options.repeat)
+    return reports.of_rules(results, _invocation(options, plan.seed))
 
 
 def _search(options: Options, target: Target, plan: Plan, jobs: int) -> Report:
@@ -244,11 +221,7 @@ def _search(options: Options, target: Target, plan: Plan, jobs: int) -> Report:
             on_progress=on_progress,
         )
         files = [(_save_case(bug, options.records or CASES), bug) for bug in found.bugs]
-    report = reports.of_search(
-        found, files, options.command or options.agent_words, seed, options.repeat
-    )
-    report.more["interrupted"] = found.was_interrupted
-    return report
+    return reports.of_search(found, files, _invocation(options, seed))
 
 
 def _save_case(bug: Bug, folder: Path) -> Path:
@@ -272,7 +245,7 @@ def _print_report(report: Report, outcomes: list[Outcome], options: Options) -> 
         show_lines(*problem.before)
         print()
         show(around(problem.record, problem.finding.moment))
-        show_lines(*problem.in_full())
+        show_lines((f"At #{problem.finding.moment}", problem.finding.reason), *problem.lines())
     if fired := report.more.get("fired"):
         show(Text("\nFaults that fired, and in how many cases", "bold"))
         for where, names in FAULTS.items():

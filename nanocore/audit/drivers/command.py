@@ -3,7 +3,6 @@
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from nanocore.errors import NanocoreError
 from nanocore.messages import Json
@@ -21,11 +20,9 @@ class AuditError(NanocoreError):
         super().__init__(f"{problem}\nThe last that it printed:\n{last}" if last else problem)
 
 
-@dataclass(frozen=True)
 class Command:
-    words: Sequence[str]
-
-    def check(self, is_service: bool = False) -> None:
+    def __init__(self, words: Sequence[object], is_service: bool = False) -> None:
+        self.words = [*map(str, words)]
         if is_service and (not self.words or self.has("message") or self.has("session")):
             raise AuditError("--service takes a command with no {message} and no {session}.")
         if not self.words:

@@ -5,16 +5,15 @@ from dataclasses import replace
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from nanocore.audit.formats.fields import parse
+from nanocore.audit.formats.fields import is_too_deep
 from nanocore.audit.formats.sending import as_json
 from nanocore.audit.properties.run import Run
 from nanocore.audit.properties.text import tells_of_failure
 from nanocore.audit.rules.case import Case
-from nanocore.audit.served.server import read_body, send_answer, while_connected
+from nanocore.audit.served.server import read_body, send_answer
 from nanocore.audit.staging.stage import FixedTool, ReplyLost, Stage
 from nanocore.messages import Json, ToolCall
-from nanocore.providers.base import ProviderError
-from nanocore.providers.wire import pick
+from nanocore.providers.wire import decode, pick
 from nanocore.record import Record, ToolEnd, ToolStart
 
 SHAPE = 'POST JSON to NANOCORE_EFFECT_URL, as {"name": "refund", "arguments": {"amount": 5}}.'
@@ -30,20 +29,13 @@ class Effects:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         raw = await read_body(Request(scope, receive))
-        try:
-            report = parse(raw)
-        except ProviderError:
-            report = {}
-        name, arguments = pick(report, "name", str), report.get("arguments")
-        if not (name and isinstance(arguments, dict)):
-            self.mistake = f"A tool reported {raw[:200].decode(errors='replace')!r}. {SHAPE}"
-            return await send_answer(as_json(400, {"error": SHAPE}), send)
-
-        async def answer() -> None:
-            status, error = await self._run(name, arguments)
-            await send_answer(as_json(status, {"error": error} if error else {}), send)
-
-        return await while_connected(answer(), receive)
+        match decode(raw.decode(errors="replace")):
+            case {"name": str(name), "arguments": dict(arguments)} as it if not is_too_deep(it):
+                status, error = await self._run(name, arguments)
+            case _:
+                self.mistake = f"A tool reported {raw[:200].decode(errors='replace')!r}. {SHAPE}"
+                status, error = 400, SHAPE
+        await send_answer(as_json(status, {"error": error} if error else {}), send)
 
     async def _run(self, name: str, arguments: Json) -> tuple[int, str]:
         recorder = self._stage.recorder

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import closing, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
@@ -35,28 +35,27 @@ MAX_MOMENTS = 3000
 MAX_TIMEOUTS = 10
 
 
-@dataclass
 class Program:
-    command: Command
-    timeout: float = 60.0  # For so long it may neither ask, call nor exit.
-    tools: Sequence[str] = ()  # Its own, which the model may call.
-    service: Command | None = None
-    # What has been seen of it: the time to its first request, and the tools that report.
-    start_seconds: float = 0.0
-    reporting: set[str] = field(default_factory=set)
-    model_port: int = 0  # A service is given the same address, and the same key, in every case.
-    # Cases run in threads, which Ctrl-C does not reach. Setting this ends them all.
-    interrupted: threading.Event = field(default_factory=threading.Event)
-    _one_at_a_time: threading.Lock = field(default_factory=threading.Lock)
+    """A command with placeholders in it. `tools` names those of its own that may be called."""
 
-    @property
-    def key(self) -> str:
-        return KEY if self.service else ""
-
-    @property
-    def cannot_meet(self) -> Sequence[str]:
-        """An own tool returns what it likes."""
-        return ("tool.long", "tool.huge", "tool.half_surrogate") if self.tools else ()
+    def __init__(
+        self,
+        *words: object,
+        timeout: float = 60.0,  # For so long it may neither ask, call nor exit.
+        tools: Sequence[str] = (),
+        service: Sequence[object] | None = None,
+    ) -> None:
+        self.command, self.timeout, self.tools = Command(words), timeout, tools
+        self.service = None if service is None else Command(service, is_service=True)
+        # A service has the same key and the same address for its model in every case.
+        self.key, self.model_port = KEY if self.service else "", 0
+        self._one_at_a_time = threading.Lock() if self.service else nullcontext()
+        # An own tool returns what it likes.
+        self.cannot_meet = ("tool.long", "tool.huge", "tool.half_surrogate") if tools else ()
+        # What has been seen of it: the time to its first request, and the tools that report.
+        self.start_seconds, self.reporting = 0.0, set[str]()
+        # Cases run in threads, which Ctrl-C does not reach. Setting this ends them all.
+        self.interrupted = threading.Event()
 
     def has(self, placeholder: str) -> bool:
         return any(each and each.has(placeholder) for each in (self.command, self.service))
@@ -64,7 +63,7 @@ class Program:
     def run(self, case: Case) -> Record:
         case.model.own, case.model.tools_are_given = OwnTools(self.tools, self.reporting), False
         with (
-            self._one_at_a_time if self.service else nullcontext(),
+            self._one_at_a_time,
             tempfile.TemporaryDirectory(prefix="nanocore-", ignore_cleanup_errors=True) as folder,
             closing(asyncio.new_event_loop()) as loop,
         ):
@@ -75,17 +74,7 @@ class Program:
         return record
 
 
-def program(
-    *words: object,
-    timeout: float = Program.timeout,
-    tools: Sequence[str] = (),
-    service: Sequence[object] | None = None,
-) -> Program:
-    """A command, with `{message}` and the other placeholders in it."""
-    (command := Command([*map(str, words)])).check()
-    if starter := None if service is None else Command([*map(str, service)]):
-        starter.check(is_service=True)
-    return Program(command, timeout, tools, starter)
+program = Program
 
 
 @dataclass
