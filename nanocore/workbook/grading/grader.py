@@ -20,7 +20,7 @@ from nanocore.workbook.grading.marking.batch import Batch
 from nanocore.workbook.grading.marking.copies import Group, find_copies
 from nanocore.workbook.grading.marking.marks import Grade
 from nanocore.workbook.grading.marking.store import opened
-from nanocore.workbook.grading.options import FILE, INCIDENT, Decisions, Options
+from nanocore.workbook.grading.options import FILE, INCIDENT, Decisions, Options, command
 from nanocore.workbook.grading.reports.class_page import write_class_page
 from nanocore.workbook.grading.reports.outcome import Outcome
 from nanocore.workbook.grading.reports.pages import name_pages, remove_page
@@ -82,6 +82,8 @@ class Grader:
                 title = f"{gradebook.column_title!r} of {gradebook.path}"
                 self._refuse(f"{title} is not the column that it filled before")
             store.set("column", gradebook.column_ids)
+            if once.same_assignment or not store.setting("column's exercises"):
+                store.set("column's exercises", self._options.only)
         enrolment.decide(self._given.drop, once.use)
         if source and once.whose:
             enrolment.take_as(once.whose, source)
@@ -157,6 +159,10 @@ class Grader:
             is_stale = upload.exists() and made < upload.stat().st_mtime
             sure = {grade.student: grade for grade in grades if not doubts.holds(grade.student)}
             marks = {person: sure[s] for person, s in roster.matched.items() if s in sure}
+            if (filled := self._store.setting("column's exercises")) != self._options.only:
+                marks, advice = {}, command(self._out, "--same-assignment")
+                why = f"the column is for {', '.join(filled)}, and the exercises have changed"
+                yield f"No mark was filled in: {why}. If you mean that:{advice}"
             yield from roster.notes()
             yield from gradebook.fill(marks, self.assignment.worth, upload, self._options.scale)
             yield from roster.absent()

@@ -110,8 +110,8 @@ def canvas_number(name: str) -> int:
 
 def _one_persons_work(names: Collection[str], book: Workbook) -> str | None:
     """The name that shows these are no class. A stray answer among students does not."""
-    if "exercises" in names:
-        return "exercises"
+    if own := {"exercises", "submission.json"}.intersection(names):
+        return min(own)
     work = sorted({name for e in book.exercises for name in (e.id, e.file.name) if name in names})
     return work[0] if work and 2 * len(work) >= len(names) else None
 

@@ -223,6 +223,7 @@ def test_a_stray_answer_gets_a_row_and_stops_nobody(read):
     [
         ({}, "no submissions"),
         ({ONE: "a", "docs/a.md": "", "Makefile": ""}, "one person"),
+        ({"submission.json": "{}", "incident/answer.toml": ""}, "one person"),
         ({"one.py": "a", "report.pdf": ""}, "one person"),
     ],
 )

@@ -124,7 +124,7 @@ class Term:
         self.download("--only", "01-02", *self.files("points", "gradebook", "adjust"))
         steps = [self.download] * 4 + [self.adjust] * 3 + [self.settle] * 2
         steps += [self.rename, self.email, self.drop, self.rescale, self.void, self.upload]
-        steps += [self.next_week, self.take_out_a_row]
+        steps += [self.next_week, self.take_out_a_row, self.use, self.repeat]
         for _ in range(self.rng.randint(4, 10)):
             self.rng.choice(steps)()
         while self.advised():
@@ -242,6 +242,17 @@ class Term:
         self.model.unsure.discard(owner)
         self.run("--drop", self.called(owner))
 
+    def use(self):
+        owner = self.rng.choice(list(self.model.work))
+        number = self.rng.randint(1, len(self.versions[owner]))
+        self.model.choose(owner, self.versions[owner][number - 1])
+        self.run("--use", f"{self.called(owner)}={number}")
+
+    def repeat(self):
+        """The last command again changes nothing."""
+        self.run(*self.last)
+        assert "Marks that changed" not in self.said
+
     def adjust(self, runs=True):
         present = [p for p in self.people if p.owner in self.model.work.keys() - self.model.dropped]
         if not present:
@@ -308,6 +319,7 @@ class Term:
         }
         assert "another assignment" in self.run(*self.rng.choice(words), may_refuse=True)
         assert before == {name: (self.out / name).read_bytes() for name in before}
+        self.last = ()  # Its download may have been written over.
 
     def advised(self):
         """Each command under "Before you upload", with the note that it is to settle."""
@@ -348,8 +360,8 @@ class Term:
 
     # Running the grader, and checking what it did.
 
-    def run(self, *words, may_refuse=False):
-        words = ["--out", str(self.out), *words, *([] if self.story else ["--column", "Week 1"])]
+    def run(self, *given, may_refuse=False):
+        words = ["--out", str(self.out), *given, *([] if self.story else ["--column", "Week 1"])]
         self.story.append(f"$ nanocore grade {shlex.join(words)}\nadjust: {[*self.rows.values()]}")
         self.seen["runs"] += 1
         try:
@@ -359,7 +371,7 @@ class Term:
             assert may_refuse, error
             self.seen["refusals"] += 1
             return str(error)
-        self.said = said.getvalue()
+        self.said, self.last = said.getvalue(), given
         self.story.append(self.said)
         self.check_upload()
         self.check_changes()

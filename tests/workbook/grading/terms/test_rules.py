@@ -109,7 +109,14 @@ def test_next_week_s_work_is_refused_and_changes_nothing(desk, options):
         desk.grade(desk.download("a", 2, two_py=source("a")), options)
     assert desk.grade() == ["3"] and "Marks that changed" not in desk.said
     assert desk.grade("submissions.zip --same-assignment --scale", options) != ["3"]
-    assert desk.grade("--only 01 --use 101=1") == ["3"]
+    assert desk.grade("--only 01 --use 101=1 --same-assignment") == ["3"]
+
+
+def test_next_week_s_options_with_the_old_download_fill_nothing_in(desk):
+    assert desk.grade(desk.download("abc"), FIRST) == ["3"]
+    assert desk.grade("submissions.zip --only 02") == desk.grade() == []
+    assert desk.grade("--only 01") == ["3"] and desk.grade("--only 02") == []
+    assert desk.follow("--same-assignment") == desk.grade() == ["0"]
 
 
 def test_an_upload_has_no_other_assignment_s_marks(desk):
