@@ -3,6 +3,8 @@
 import re
 from random import Random
 
+import pytest
+
 from nanocore.messages import SystemMessage, UserMessage
 from nanocore.record import Received, Record, Request, ToolStart
 from nanocore.record.views.page import Flag, Section, link, record_page
@@ -49,7 +51,14 @@ def test_chats_that_interleave_take_linear_space_even_with_no_sessions():
     assert many < 10 * few
 
 
-async def test_a_reader_follows_a_verdict_reads_each_request_whole_and_searches(page, tmp_path):  # noqa: F811
+@pytest.mark.parametrize("long_from", [3000, 0], ids=["short", "long"])
+async def test_a_reader_follows_a_verdict_reads_each_request_whole_and_searches(
+    page,  # noqa: F811
+    tmp_path,
+    monkeypatch,
+    long_from,
+):
+    monkeypatch.setattr("nanocore.record.views.page.MAX_DETAILED", long_from)
     record = chats(30)
     (path := tmp_path / "page.html").write_text(report(record), encoding="utf-8")
     await page.set_viewport_size({"width": 360, "height": 640})
@@ -63,10 +72,15 @@ async def test_a_reader_follows_a_verdict_reads_each_request_whole_and_searches(
     await page.keyboard.type("question 25?")
     await page.keyboard.press("Enter")
     assert "Request 25 (sent in requests: 25" in await page.inner_text("#hits")
-    await page.fill("#search", "4200")
+    await page.fill("#search", '(1)>": 4200')
     await page.keyboard.press("Enter")
     await page.keyboard.press("Enter")
     assert await page.locator(".found details[open]").is_visible()
+
+    await page.locator("#s1-turn-3 > summary").click()
+    assert "Question 3?" in await page.inner_text("#s1-turn-3 .lanes")
+    await page.goto(f"{path.as_uri()}#s1-moment-9")
+    assert await page.inner_text("#s1-moment-9:focus") == "#9 → Question 5?"
 
     await page.click("#unfold")
     await page.uncheck("#changes")

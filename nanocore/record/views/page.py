@@ -84,7 +84,7 @@ class _Writer:
     """Writes one section. Where a moment is first written is its place, and the rest link there."""
 
     def __init__(self, prefix: str, flags: Sequence[Flag] = ()) -> None:
-        self._prefix, self._placed = prefix, set[int]()
+        self._prefix, self._placed, self._is_long = prefix, set[int](), False
         self._wrong: dict[int, str] = {}
         for flag in flags:
             if flag.moment:
@@ -95,13 +95,14 @@ class _Writer:
         record, every = section.record, in_turns(section.record)
         for moment in self._wrong:
             every = with_moment(record, every, moment)
+        self._is_long = len(every) > MAX_DETAILED
         # In this order, a moment's place is where most can be read of it.
         files, turns = list(self._files(record)), list(self._turns(section, every))
-        if len(every) > MAX_DETAILED:
+        if self._is_long:
             every = [mark for mark in every if not mark.turn or mark.lane not in INNER_LANES]
         lanes = in_lanes(record, every, "Timeline", self._wrong, whole=True)
-        is_open = not self._wrong and len(every) <= MAX_OPEN_MOMENTS  # A flag draws its own.
-        timeline = self._fold(lanes.title, self._table(lanes), is_open)
+        is_open = not (self._wrong or self._is_long) and len(every) <= MAX_OPEN_MOMENTS
+        timeline = self._fold(lanes.title, self._packed(self._table(lanes)), is_open)
         for flag in section.flags:
             yield self._flag(record, flag)
         if (said := talk(record, "Messages", self._wrong)).rows:
@@ -134,7 +135,8 @@ class _Writer:
             lanes = in_lanes(record, marks[number], "Timeline", self._wrong, whole=True)
             more = [trace(turn)] if turn.of(StateStart) else []
             more += [section.for_turns[number]] if number in section.for_turns else []
-            content = self.view(lanes, "lanes") + "".join(asked[number]) + self.view(stack(*more))
+            content = self._packed(self.view(lanes, "lanes")) + "".join(asked[number])
+            content += self._packed(self.view(stack(*more)))
             heading = f"{', '.join(filter(None, facts))} {clip(question, 80)}"
             yield self._fold(heading, content, id=f"turn-{number}")
         yield from asked[0]
@@ -167,6 +169,10 @@ class _Writer:
         if moment in self._wrong:
             content = f'<p class="red prose">▲ {escape(self._wrong[moment])}</p>{content}'
         return self._fold(heading, content, id=f"moment-{moment}")
+
+    def _packed(self, content: str) -> str:
+        """A browser that runs scripts leaves this unparsed, and ours unpacks what is wanted."""
+        return f"<noscript>{content}</noscript>" if self._is_long else content
 
     def _fold(self, heading: str, content: str, is_open: bool = False, id: str = "") -> str:
         attributes = (f' id="{self._prefix}{id}"' if id else "") + (" open" if is_open else "")

@@ -4,6 +4,17 @@ const [controls, search, changes, unfold, count, hits] =
 const main = document.querySelector("main");
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
+let texts; // What a search looks through.
+
+/** Parse the parts of a long record's page that are still text, if they pass a test. */
+function unpack(selector, within, isWanted = () => true) {
+  for (const part of within.querySelectorAll(selector)) {
+    if (!isWanted(part.textContent)) continue;
+    part.outerHTML = part.textContent;
+    texts = null;
+  }
+}
+
 // Requests
 
 const rowsOf = new Map(); // For each request's <details>, the first copy of each row that it sent.
@@ -43,8 +54,9 @@ function fill(request) {
 }
 
 const isRequest = (details) => details.lastElementChild.matches(".request");
-main.addEventListener("toggle", ({ target }) => target.open && isRequest(target) && fill(target), true);
-changes.onchange = () => [...main.querySelectorAll("details[open]")].filter(isRequest).forEach(fill);
+const complete = (details) => (isRequest(details) ? fill(details) : unpack(":scope > noscript", details));
+main.addEventListener("toggle", ({ target }) => target.open && complete(target), true);
+changes.onchange = () => main.querySelectorAll("details[open]").forEach(complete);
 
 unfold.onclick = () => {
   const open = unfold.textContent === "Open all";
@@ -58,7 +70,7 @@ unfold.onclick = () => {
 function reveal(element) {
   for (let at = element; (at = at.closest("details")); at = at.parentElement) {
     at.open = true;
-    if (isRequest(at)) fill(at); // Now, as it moves what follows.
+    complete(at); // Now, as it moves what follows.
   }
   const isFold = element.matches("details");
   element.querySelector(":scope:is(td) > details")?.setAttribute("open", "");
@@ -68,7 +80,9 @@ function reveal(element) {
 }
 
 function follow() {
-  const target = document.getElementById(location.hash.slice(1));
+  const id = location.hash.slice(1);
+  unpack("noscript", main, (html) => html.includes(` id="${id}"`));
+  const target = document.getElementById(id);
   if (target) reveal(target);
 }
 
@@ -82,7 +96,6 @@ main.addEventListener("click", (event) => {
 
 // Search
 
-let texts;
 const plain = (text) => text.replace(/\s+/g, " ").normalize().toLowerCase();
 
 function placeOf(element) {
@@ -126,6 +139,8 @@ function hit(element, wanted) {
 function find() {
   const wanted = plain(search.value).trim();
   readRequests();
+  const escaped = wanted.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  if (wanted) unpack("noscript", main, (html) => plain(html).includes(escaped));
   // A cell that links to a moment only repeats it, so its words are found in the moment's place.
   texts ??= [...main.querySelectorAll("tr:not(.copy, [data-repeat]) > td:not(:empty), dd, h2, h3, .caption")]
     .filter((element) => !element.matches(".lanes td") || !element.firstElementChild?.hash)
