@@ -6,6 +6,8 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from nanocore.workbook.course.workbook import Workbook
+
 LESSONS = sorted((Path(__file__).parents[2] / "lessons").glob("*.ipynb"))
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem[:2])
 
@@ -29,6 +31,14 @@ def test_a_lesson_ships_with_its_guesses_unmade_and_its_reasons_true(path):
     checks = [str(shown(cell)) for cell in code_of(path) if "quiz.check(" in cell.source]
     assert checks
     assert all("No guess yet" in text and "is not the one that" not in text for text in checks)
+
+
+def test_each_exercise_is_linked_and_checked_in_its_lesson():
+    book = Workbook.find()
+    for exercise in book.exercises:
+        text = (book.root / book.lesson(exercise)).read_text("utf-8")
+        assert f"../exercises/{exercise.id}/README.md" in text
+        assert f'check(\\"{exercise.number}\\")' in text
 
 
 @each_lesson
