@@ -172,6 +172,8 @@ def _expect_a_working_agent(record: Record) -> None:
     else:
         return
     problem += next((f" It {text}." for text in notes if text.startswith(NOT_SERVED)), "")
-    printed = [text.removeprefix(STDERR) for text in notes if text.startswith(STDERR)]
+    # A service's output belongs to no turn, and says more than its client's does.
+    stderr = (note for note in record.of(Note) if note.text.startswith(STDERR) and note.turn < 2)
+    printed = ["\n".join(note.text.removeprefix(STDERR) for note in stderr)]
     printed += [*(stop[2] for stop in stops), *(reply.text for reply in replies)]
     raise AuditError(problem, next(filter(None, printed), ""))

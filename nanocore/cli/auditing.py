@@ -152,8 +152,8 @@ def _target(options: Options) -> Iterator[tuple[Target, int]]:
         tell(f"These tools will really run, many times, on made-up arguments: {', '.join(tools)}.")
 
     def interrupt(*_: object) -> None:
+        """The driver stops by itself. An exception here could fall in the middle of its kills."""
         target.interrupted.set()
-        raise KeyboardInterrupt
 
     # Without a folder for each case, a program may keep them all in one file.
     has_own_folder = target.has("workspace") or target.has("config")

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from xml.etree import ElementTree
 
+import psutil
 import pytest
 from typer.testing import CliRunner
 
@@ -146,6 +147,16 @@ def test_a_broken_rule_is_shown_and_what_the_agent_wrote_stays_text(tmp_path):
     if sys.platform != "win32":
         repeat = done.stdout.partition("Repeat: ")[2].partition("\n")[0]
         assert shlex.split(repeat) == ["nanocore", "audit", *options, "--", *agent]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no such signals.")
+def test_ctrl_c_stops_a_service_and_prints_no_traceback():
+    code = "import os, signal, time; print(os.getpid(), file=open('pid', 'w'), flush=True)"
+    code += "; os.kill(os.getppid(), signal.SIGINT); time.sleep(99)"
+    service = shlex.join([sys.executable, "-S", "-c", code])
+    done = audit("--service", service, "--", *shop())
+    assert (done.exit_code, done.stderr) == (130, "Starting with a plain conversation...\n")
+    assert not psutil.pid_exists(int(Path("pid").read_text()))
 
 
 def test_an_agent_whose_tools_were_not_tried_does_not_pass():

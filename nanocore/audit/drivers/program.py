@@ -54,7 +54,7 @@ class Program:
         self.cannot_meet = ("tool.long", "tool.huge", "tool.half_surrogate") if tools else ()
         # What has been seen of it: the time to its first request, and the tools that report.
         self.start_seconds, self.reporting = 0.0, set[str]()
-        # Cases run in threads, which Ctrl-C does not reach. Setting this ends them all.
+        # Setting this ends every case, in any thread, with a KeyboardInterrupt.
         self.interrupted = threading.Event()
 
     def has(self, placeholder: str) -> bool:
@@ -67,7 +67,10 @@ class Program:
             tempfile.TemporaryDirectory(prefix="nanocore-", ignore_cleanup_errors=True) as folder,
             closing(asyncio.new_event_loop()) as loop,
         ):
-            record = ProgramDriver(self, case, Path(folder), loop).run()
+            try:
+                record = ProgramDriver(self, case, Path(folder), loop).run()
+            except InterruptedError:  # Inside a task, a KeyboardInterrupt would stop the loop.
+                raise KeyboardInterrupt from None
         if asked := [request for request in record.of(Request) if request.turn]:
             waited = asked[0].seconds - record.of(Received)[0].seconds
             self.start_seconds = self.start_seconds or waited
@@ -219,7 +222,7 @@ class ProgramDriver:
                 raise InterruptedError
             done, _ = await asyncio.wait(self._running, timeout=TICK, return_when="FIRST_COMPLETED")
             for task in done:
-                del self._running[task]
+                self._running.pop(task, None)
                 task.result()
             now = time.monotonic()
             if len(moments) > known:
