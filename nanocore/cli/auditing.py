@@ -141,6 +141,8 @@ def _target(options: Options) -> Iterator[tuple[Target, int]]:
         yield AgentFile(options.agent), options.jobs or cores
         return
     require_extra("audit", "nanocore audit", "starlette", "uvicorn", "mcp", "psutil")
+    import psutil
+
     from nanocore.audit.drivers.program import program
 
     tools = [*dict.fromkeys(name.strip() for one in options.tool or () for name in one.split(","))]
@@ -153,6 +155,8 @@ def _target(options: Options) -> Iterator[tuple[Target, int]]:
 
     def interrupt(*_: object) -> None:
         """The driver stops by itself. An exception here could fall in the middle of its kills."""
+        if target.interrupted.is_set() and not psutil.Process().children():
+            raise KeyboardInterrupt  # Something else is stuck, such as a rule of the user's.
         target.interrupted.set()
 
     # Without a folder for each case, a program may keep them all in one file.
@@ -246,7 +250,7 @@ def _print_report(report: Report, outcomes: list[Outcome], options: Options) -> 
         print()
         show(around(problem.record, problem.finding.moment))
         show_lines((f"At #{problem.finding.moment}", problem.finding.reason), *problem.lines())
-    if fired := report.more.get("fired"):
+    if report.more.get("cases") and (fired := report.more["fired"]):
         show(Text("\nFaults that fired, and in how many cases", "bold"))
         for where, names in FAULTS.items():
             counts = [

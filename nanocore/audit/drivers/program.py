@@ -140,6 +140,7 @@ class ProgramDriver:
 
     def send(self, step: Send) -> None:
         if self._program.service and (not self._service or self._service.exited.is_set()):
+            self._note_the_services_output()
             self._loop.run_until_complete(self._start_service(self._program.service))
         place = Place(step.session, self._recorder.count("turn"))
         self._recorder.add(Received(step.text), place)
@@ -154,7 +155,7 @@ class ProgramDriver:
 
     def crash(self) -> Disk:
         self.stop()
-        self._loop.run_until_complete(self._note_the_services_output())
+        self._note_the_services_output()
         disk, unread = read_workspace(self._workspace, self._case.key)
         for name in unread[:1]:
             self._recorder.add(Note(f"{UNREAD}{name}, in the workspace"))
@@ -184,7 +185,6 @@ class ProgramDriver:
 
     async def _start_service(self, command: Command) -> None:
         """It is ready once it listens. Nothing is sent before that, so no stranger gets it."""
-        await self._note_the_services_output()
         self._service = process = await self._family.start(command.filled(self._values))
         port = int(self._values["port"]) if self._program.has("port") else None
         deadline = time.monotonic() + self._program.timeout
@@ -199,10 +199,10 @@ class ProgramDriver:
                 raise AuditError(problem, "\n".join(await self._output(process)).strip())
             await asyncio.sleep(TICK)
 
-    async def _note_the_services_output(self) -> None:
+    def _note_the_services_output(self) -> None:
         if process := self._service:
             self._service = None
-            for text in filter(None, await self._output(process)):
+            for text in filter(None, self._loop.run_until_complete(self._output(process))):
                 self._recorder.add(Note(STDERR + text))
 
     async def _output(self, process: Process) -> list[str]:
