@@ -5,7 +5,7 @@ OUT ?= grades
 CONFIG ?= ~/.nanocore/config.json
 
 .DEFAULT_GOAL := check
-.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench browser firefox audits windows terms
+.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench browser firefox audits windows terms mutants
 
 # Each target installs only what it needs, unless more is there already.
 CORE := $(firstword $(wildcard .venv/ready .venv/ready-lab) .venv/ready-core)
@@ -66,6 +66,13 @@ firefox: setup
 
 terms: setup
 	@$(BIN)/python -m tests.workbook.grading.terms.player $(ARGS)
+
+# Only mutmut's list of changes is used, so what its own command needs is left out.
+.venv/mutmut: | .venv/ready
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ mutmut==3.10.0 libcst==1.10.0
+
+mutants: setup .venv/mutmut
+	@PYTHONPATH=.venv/mutmut $(BIN)/python -m tests.mutants $(EX) $(ARGS)
 
 audits: setup
 	@$(BIN)/python examples/audit_all.py $(ARGS)

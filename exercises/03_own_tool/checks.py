@@ -115,7 +115,7 @@ def test_matches_are_listed(answer, rng, case):
     stock = SMALL if case == "hinge" else any_stock(rng, **{k: rng.randint(1, 3) for k in KINDS})
     room = Storeroom(answer, stock)
     expect(room.result("find_items", text=case).splitlines(), lines_for(stock, case), "the lines")
-    absent = rng.choice(["anvil", "ladder", "sprocket"])
+    absent = "h.nge" if case == "hinge" else rng.choice(["anvil", "ladder", "sprocket"])
     require(absent in room.result("find_items", text=absent), f"That does not repeat {absent!r}.")
 
 
@@ -155,13 +155,14 @@ def test_items_are_taken(answer, rng):
     room.about = f"take_item has taken the last {name}. A delivery adds {some} of {name} spare."
     lines = room.result("find_items", text=name).splitlines()
     expect(lines, [f"{name}: 0", f"{name} spare: {some}"], "the lines")
+    require_number(some - 1, room.result("take_item", name=f"{name} spare"), "how many are left")
 
 
 @points(2)
 def test_errors_say_how_to_do_better(answer, rng):
     """A failed take_item raises a short ToolError that helps, and changes nothing."""
     stock = any_stock(rng, **dict.fromkeys(KINDS, 40))
-    name = rng.choice(list(stock))
+    name = rng.choice([name for name in stock if not name.islower()])
     room = Storeroom(
         answer, stock, f"Among {len(stock)} items there are {stock[name]} of {name!r}."
     )
@@ -171,14 +172,16 @@ def test_errors_say_how_to_do_better(answer, rng):
         error = room.error("take_item", name=wrong)
         require("find_items" in error, "That does not send the model to find_items.")
     require(name in error, f"That does not give the exact name, {name!r}.")
+    room.stock[name], room.about = 0, f"{name!r} is in the stock, and has run out."
+    require_number(0, room.error("take_item", name=name), "how many there are")
 
 
 @points(2)
 @cases(*ARGUMENTS)
 def test_the_schema_keeps_nonsense_out(answer, rng, case):
     """Arguments that are missing, empty, below 1, not whole or unknown never reach execute."""
-    room, (word, number) = Storeroom(answer, SMALL), ARGUMENTS[case]
-    fine = {word: "oak peg"}
+    room, (word, number) = Storeroom(answer, SMALL | {"x": 3}), ARGUMENTS[case]
+    fine = {word: "x"}
     room.result(case, **fine, **{number: 1})
     slips = [{number: 0}, {number: 1.5}, {word: ""}, {rng.choice(["colour", "shelf"]): "red"}]
     for arguments in ({}, *(fine | slip for slip in slips)):

@@ -143,15 +143,17 @@ def test_the_office_is_billed_rightly(answer, case):
 
 
 @points(3)
-def test_the_whole_contract_is_kept(answer, rng):
+@cases("budget=gifts", "")
+def test_the_whole_contract_is_kept(answer, rng, case):
     """Your Meter follows any name through nested blocks, new tasks and exceptions."""
-    outer, inner, other = (f"budget={team}" for team in rng.sample(TEAMS, 3))
-    names = [outer, inner, inner, outer, suspect.HOUSE, other]
-    wanted = list(zip(names, rng.sample(range(10, 999), 6), strict=True))
+    (outer, other), inner = (f"budget={team}" for team in rng.sample(TEAMS, 2)), case
+    names = [outer, inner, inner, outer, suspect.HOUSE, outer, other]
+    wanted = list(zip(names, rng.sample(range(10, 999), len(names)), strict=True))
     situation(
         f"One task spends in a block for {outer!r}, in a block for {inner!r} inside that, and in a "
         "task that it starts there. The inner block raises. The task spends in the outer block "
-        f"again, and after it. Another task waits in a block for {other!r}, and spends last. "
+        "again, and after it. Then a task that the outer block started spends. Another task "
+        f"waits in a block for {other!r}, and spends last. "
         f"The amounts are {[tokens for _, tokens in wanted]}."
     )
     watched, amounts = Watched(own_meter(answer)), (tokens for _, tokens in wanted)
@@ -173,7 +175,9 @@ def test_the_whole_contract_is_kept(answer, rng):
             except LookupError:
                 passed_through.append(True)
             await spend()
+            late = asyncio.create_task(spend(after=10))
         await spend()
+        await late
 
     async def another():
         with meter.billing(other):

@@ -184,14 +184,23 @@ def test_an_unknown_price_is_not_zero(answer, rng):
 
 
 @points(2)
-@cases("ends with a failed request", "reaches the limit on iterations", "is ended by /stop")
+@cases(
+    "ends with a failed request",
+    "reaches the limit on iterations",
+    "is ended by /stop",
+    "fails at its first request, and a second run works",
+)
 def test_a_run_counts_however_it_ends(answer, rng, case):
     """A run that fails, reaches the limit or is stopped is charged for what was answered."""
     books = Books(rng)
     key, answered = books.keys[0], 1 if "/stop" in case else rng.randint(2, 3)
-    books.run(key, answered, answers="limit" in case)
+    books.run(key, 0 if "first" in case else answered, answers="limit" in case)
     steps, options = [Send("Go.", key)], {}
-    if "failed" in case:
+    if "first" in case:
+        books.script.append(Reply(error="refused", status=400))
+        books.run(key, 1)
+        steps *= 2
+    elif "failed" in case:
         books.script.append(Reply(error="refused", status=400))
     elif "limit" in case:
         options = {"max_iterations": answered - 1}

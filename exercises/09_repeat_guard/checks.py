@@ -137,27 +137,32 @@ def test_the_same_call_is_recognised(answer, rng, case):
 @cases("one after another", "at the same time")
 def test_calls_in_one_reply_count(answer, rng, case):
     """Calls in one reply count one by one, even if the tools run at the same time."""
-    limit, call = rng.randint(1, 3), any_call(rng)
+    limit, call = rng.randint(2 if "same" in case else 1, 3), any_call(rng)
     calls = [replace(call, id=f"c{n}") for n in range(limit + rng.randint(1, 2))]
-    situation(f"The limit is {limit}. One reply has all these, which run {case}:{listed(calls)}")
+    situation(
+        f"The limit is {limit}. One reply has all these, which run {case}, and the next reply has "
+        f"one more:{listed(calls)}"
+    )
     tool = lab.ScriptedTool(call.name, "Nothing.", seconds=1, concurrency_safe="same" in case)
-    guard, _ = play(answer, limit, [Reply(tool_calls=calls), "I give up."], tools=[tool])
-    expect(guard.verdicts(), up_to(limit, len(calls)), "the verdicts on the calls")
+    guard, _ = play(answer, limit, [Reply(tool_calls=calls), *rounds([call])], tools=[tool])
+    expect(guard.verdicts(), up_to(limit, len(calls) + 1), "the verdicts on the calls")
 
 
 @points(2)
-@cases("with an answer", "by /stop")
+@cases("with an answer", "by /stop", "with a failed request")
 def test_every_run_starts_from_nothing(answer, rng, case):
     """A run starts with no counts, however the run before it ended."""
     limit, call = rng.randint(1, 2), any_call(rng)
     situation(
         f"The limit is {limit}. A session has two turns, and each makes the same call "
-        f"{limit + 1} times. The first turn ends {case}."
+        f"{limit + 1} times. The first turn ends {case}. A third turn makes no call."
     )
-    steps = [Send("Go.")]
+    steps, script = [Send("Go.")], [*rounds([call] * (limit + 1)) * 2, "Goodbye."]
     if "/stop" in case:
         steps = [Hold(f"model:{limit + 2}"), *steps, Send("/stop")]
-    guard, _ = play(answer, limit, rounds([call] * (limit + 1)) * 2, [*steps, Send("Again.")])
+    elif "failed" in case:
+        script[limit + 1] = Reply(error="refused", status=400)
+    guard, _ = play(answer, limit, script, [*steps, Send("Again."), Send("Thanks.")])
     expect(guard.verdicts(), up_to(limit, limit + 1) * 2, "the verdicts on both turns' calls")
 
 

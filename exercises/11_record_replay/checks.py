@@ -39,7 +39,7 @@ def any_reply(rng, kind):
     return {
         "text": Reply(f"{a} {b}"),
         "two tool calls": Reply(tool_calls=calls, usage=usage),
-        "a reply that is cut off": Reply(f"{a}\nSøt 鷺", reasoning=b, finish_reason="length"),
+        "a reply that is cut off": Reply(f"{a}\nSøt\u2028鷺", reasoning=b, finish_reason="length"),
         "a stream": Reply(deltas=[a, f" {b}", f" {c}"], reasoning=f"Hm, {c}.", usage=usage),
         "a rate limit": Reply(error=f"too much {a}", **limited),
         "a broken connection": Reply(error=f"reset by {a}"),
@@ -244,16 +244,28 @@ def test_the_replayer_never_guesses(answer, rng, tape, case):
 
 
 @points(1)
-def test_the_key_stays_off_the_tape(answer, rng, tape):
+@cases("its text", "a stream and its reasoning", "a tool call", "an error")
+def test_the_key_stays_off_the_tape(answer, rng, tape, case):
     """An API key in a request or a reply stays off the tape, and the request still replays."""
     key, word = f"sk-{rng.getrandbits(64):016x}", rng.choice(WORDS)
     keep_secret(key)
-    situation("The user's message holds the runtime's API key, and the model repeats it.")
-    request = question(f"Is {key} a good key?")
-    ask(answer.Recorder(FakeProvider([f"{word} {key}"]), tape), request)
+    situation(f"The user's message holds the API key, and the provider repeats it in {case}.")
+    request, stream = question(f"Is {key} a good key?"), "stream" in case
+
+    def provider(text):
+        usage = Usage(20, 10)
+        replies = {
+            "its text": Reply(text, usage=usage),
+            "a stream and its reasoning": Reply(deltas=[text], reasoning=text, usage=usage),
+            "a tool call": Reply(tool_calls=[ToolCall("c1", word, {"find": text})], usage=usage),
+            "an error": Reply(error=text, status=401),
+        }
+        return FakeProvider([replies[case]])
+
+    ask(answer.Recorder(provider(f"{word} {key}"), tape), request, stream=stream)
     require(key.encode() not in read(tape), "The API key is on the tape.")
-    [replayed] = ask(answer.Replayer(tape), request)
-    expect(replayed.get("content", replayed), redact(f"{word} {key}"), "the replayed content")
+    truth = ask(provider(redact(f"{word} {key}")), request, stream=stream)
+    expect(ask(answer.Replayer(tape), request, stream=stream), truth, "the replay")
 
 
 @points(1)

@@ -98,12 +98,14 @@ def test_your_tests_catch_hasty_fixes(answer):
     [[1]],
     [[], [3], []],
     [],
+    "ends with results",
     seeded=2,
     make=lambda rng: [rng.choices([1, 2, 4], k=rng.randint(0, 2)) for _ in range(3)],
 )
 def test_the_fix_keeps_the_contract(answer, case):
     """trim_history keeps all five rules, whatever the limit."""
-    history, trim = history_of(case), unaided(answer)
+    history = history_of([[], [2]])[:-1] if case == "ends with results" else history_of(case)
+    trim = unaided(answer)
     roles = ", ".join(message.role for message in history) or "empty"
     for limit in range(len(history) + 2):
         situation(f"The limit is {limit}, and the history is: {roles}.")

@@ -121,6 +121,7 @@ def test_the_fix_keeps_the_contract(answer, rng):
         expect(name, suspect.file_stem(key), f"the name for {key!r} (rule 3)")
     keys = [*numbered, f"{word}_{number}", f"{word.upper()}:{number}", f"{word}:{number}\n"]
     keys += ["../up", "web:北京", "web:東京", "web:é", "web:è", "a:\u0661", "a:\u0662"]
+    keys += ["web:e\u0301", "web:ß", "web:ss", "web:ss ", " web:ss"]
     keys += [f"{word}:".ljust(299, filler) + end for filler in "1x語" for end in "12"]
     keys += [middle.center(299, "x") for middle in "12"]
     keys += ["".join(each) for n in (1, 2, 3, 4) for each in product("aA1:_-.", repeat=n)]

@@ -71,8 +71,11 @@ def run_yours(answer, arrivals, **parts):
 
 
 def require_idle(turn):
-    statuses = [event.status for event in turn.events if hasattr(event, "status")]
-    message = f"The turn for {turn.ctx.msg.content!r} ended without announcing idle."
+    own = [event for event in turn.events if event.session_key == turn.ctx.session_key]
+    statuses = [event.status for event in own if hasattr(event, "status")]
+    message = (
+        f"The turn for {turn.ctx.msg.content!r} ended without announcing idle for its session."
+    )
     require("idle" in statuses, message)
 
 
@@ -98,7 +101,7 @@ def expect_a_conversation(evidence, arrivals, key):
 @cases(("bus", "reminder"), ("direct", "reminder"), ("reminder", "bus"), ("reminder", "reminder"))
 def test_the_session_stays_a_conversation(answer, rng, case):
     """Whatever else a session is doing, a reminder gets its turn and its reply (promises 1-3)."""
-    key, _ = keys(rng)
+    key = f"{keys(rng)[0]}:main"  # A chat's id may hold a colon too.
     arrivals = [
         Arrival(0, case[0], key, question(rng)),
         Arrival(rng.choice([1, 3, 5]), case[1], key, errand(rng)),
@@ -107,12 +110,14 @@ def test_the_session_stays_a_conversation(answer, rng, case):
     evidence = run_yours(answer, arrivals)
     expect_a_conversation(evidence, arrivals, key)
     sent = [
-        f"to {message.channel}:{message.chat_id}: {message.content}"
+        f"to chat {message.chat_id} of {message.channel}: {message.content}"
         for part in (*evidence.turns, evidence.outside)
         for message in part.outbound
         if isinstance(message, OutboundMessage)
     ]
-    wanted = [f"to {key}: Reply to: {a.text}" for a in arrivals if a.way != "direct"]
+    channel, _, chat = key.partition(":")
+    texts = [arrival.text for arrival in arrivals if arrival.way != "direct"]
+    wanted = [f"to chat {chat} of {channel}: Reply to: {text}" for text in texts]
     expect(sorted(sent), sorted(wanted), "the replies on the bus")
 
 

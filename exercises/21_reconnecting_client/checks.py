@@ -205,7 +205,7 @@ def test_each_loss_is_marked_once(play, case):
 
 
 @points(2)
-@cases("ends", "is stopped", "dies with the gateway")
+@cases("ends", "is stopped", "is stopped while the client is away", "dies with the gateway")
 def test_the_draft_follows_the_stream(play, case):
     """draft holds the deltas so far, survives a broken connection, and is emptied in time."""
 
@@ -215,6 +215,7 @@ def test_the_draft_follows_the_stream(play, case):
         world.read(5)
         expect(client.draft, pieces(question)[0], "the draft")
         world.cut()
+        world.hub.publish(world.chat, {"type": "status", "status": "running"})
         world.come_back()
         expect(client.draft, "".join(pieces(question)[:2]), "the draft")
         if case == "ends":
@@ -223,6 +224,10 @@ def test_the_draft_follows_the_stream(play, case):
         elif case == "is stopped":
             await world.ask("/stop")
             world.read()
+        elif "away" in case:
+            world.cut()
+            await world.ask("/stop")
+            world.come_back()
         else:
             await world.restart()
             world.come_back()
@@ -276,6 +281,7 @@ def test_messages_wait_for_a_connection(play):
         expect(world.said, [first, second], "the messages sent")
         expect(client.unconfirmed, [first, second], "unconfirmed, before any echo")
         world.cut()
+        await asyncio.sleep(TWO_DELTAS)
         world.come_back()
         world.say(third)
         expect(world.said, [first, second, third], "the messages sent")

@@ -81,6 +81,7 @@ def test_a_page_that_returns_is_told_the_truth(answer, rng):
     ("a new hub, where a turn is waiting for the model", [RUNNING], "running", False),
     ("the same hub, where the tool still runs", [], "running", True),
     ("the same hub, where the tool has finished but not the turn", [FINISHED], "running", False),
+    ("the same hub, where it still runs and another chat has had a turn", [], "running", True),
     ("the same hub, where the turn was stopped", [IDLE], "idle", False),
     ("the same hub, which has since forgotten the chat", [IDLE], "idle", False),
 )
@@ -89,7 +90,9 @@ def test_every_promise_is_kept(answer, rng, case):
     where, meanwhile, status, tool_runs = case
     tool, chat = rng.sample(TOOLS, 2)
     situation(f"A page leaves while the tool {tool!r} runs. It comes back to {where}.")
-    hub, page, other = answer.OfficeHub(Limits(chats=1)), Page(chat), Page(chat)
+    limits = Limits(chats=1 if "forgotten" in where else 2)
+    hub = answer.OfficeHub(limits=limits) if tool_runs else answer.OfficeHub(limits)
+    page, other = Page(chat), Page(chat)
     hub.publish(chat, RUNNING)
     hub.publish(chat, {"type": "reasoning", "content": "Private."})
     hub.publish(chat, {"type": "tool_started", "id": "c1", "name": tool, "arguments": "{}"})
@@ -103,8 +106,12 @@ def test_every_promise_is_kept(answer, rng, case):
     if "forgotten" in where:
         hub.publish("elsewhere", IDLE)
         meanwhile = []
+    elif "another chat" in where:
+        hub.publish("elsewhere", {"type": "tool_started", "id": "c2", "name": "other"})
+        hub.publish("elsewhere", IDLE)
 
-    other.connect(hub)
+    hub.model = "model-b"
+    hub_seq = max((frame.get("seq", 0) for frame in other.connect(hub)), default=0)
     frames = page.connect(hub)
     for name, each in (("the page", page), ("a page that is opened afresh", other)):
         shown = {"status": each.status, "tool": each.tool}
@@ -118,3 +125,5 @@ def test_every_promise_is_kept(answer, rng, case):
         types[-1] == "attached" and types.count("attached") == 1,
         f"The answer must end with its one attached frame, but it was {types}.",
     )
+    usual = {"model": hub.model, "after": hub_seq}
+    expect({name: frames[-1].get(name, "missing") for name in usual}, usual, "the attached frame")

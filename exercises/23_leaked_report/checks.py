@@ -55,7 +55,7 @@ class Firm:
         lay_out(root, dict.fromkeys(outside, f"Errors found: 0. {SECRET}."))
         self.own = inside | {f"../{team}/q1.txt": texts["a"], "old/../q1.txt": texts["a"]}
         self.foreign = [rng.choice(["../", "old/../../"]) + name for name in outside]
-        self.missing = ["q4.txt", "old", f"../{near}/q4.txt"]
+        self.missing = ["q4.txt", "old", f"../{near}/q4.txt", ".", "q1.txt/q4.txt"]
 
     def add_absolute_paths_and_links(self):
         self.own[str(self.folder / "q1.txt")] = self.own["q1.txt"]
@@ -63,10 +63,12 @@ class Firm:
         with suppress(OSError):  # Not every Windows account may make links.
             (self.folder / "link-to-old").symlink_to(self.folder / "old", target_is_directory=True)
             (self.folder / "link-to-top").symlink_to(self.root, target_is_directory=True)
+            (self.folder / "link.txt").symlink_to(self.root / f"{self.folder.name}.txt")
         if (self.folder / "link-to-top").is_dir():  # Wine claims success, and makes none.
             self.spelling = f"{self.folder.name}/link-to-top/{self.spelling}"
             self.own["link-to-old/q2.txt"] = self.own["old/q2.txt"]
-            self.foreign.append(f"link-to-top/{self.folder.name}.txt")
+            self.own[f"link-to-top/{self.folder.name}/q1.txt"] = self.own["q1.txt"]
+            self.foreign += [f"link-to-top/{self.folder.name}.txt", "link.txt"]
 
     def attempt(self, tool, path):
         """Whether the tool read the path, and its text or else its refusal."""
@@ -95,7 +97,7 @@ def on_your_own():
 def test_the_leak_is_named(answer, rng, case, tmp_path):
     """first_leak gives the id of the first call that read a file outside the folder, or None."""
     firm = Firm(tmp_path, rng)
-    harmless = rng.sample([*list(firm.own)[3:], *firm.foreign[:1], *firm.missing[2:]], 4)
+    harmless = rng.sample([*list(firm.own)[3:], *firm.foreign[:1], firm.missing[2]], 4)
     paths = harmless + rng.sample([*firm.foreign[2:], *list(firm.own)[:2]], 4)
     first_id = rng.randint(1, 50)
     evidence = play(overlapping(case)(firm.folder), [paths[:3], paths[3:]], first_id)

@@ -61,6 +61,7 @@ def prepared(answer, request, shop):
     require(type(sent) is LLMRequest, "prepare must return an LLMRequest.")
     by_name = {tool["function"]["name"]: tool for tool in sent.tools}
     expect(by_name, {tool["function"]["name"]: tool for tool in shop.catalogue}, "the tools")
+    expect(len(sent.tools), len(shop.catalogue), "the number of tools")
     text = "\n".join(message.content for message in sent.messages)
     require(shop.handbook() in text, "The messages lack the handbook as it is now.")
     require(shop.today() in text, "The messages lack today's date.")

@@ -10,6 +10,11 @@ from nanocore.workbook.course.kit import cases, drawing, expect, points, require
 NAMES = ["find", "lend", "renew", "reserve", "shelve", "weigh", "stamp", "count"]
 WORDS = ["heron", "otter", "lichen", "basalt", "quince", "fjord"]
 LEGAL = re.compile(r"[A-Za-z0-9_-]{1,64}")
+HELLO = {
+    "protocolVersion": "2025-11-25",
+    "capabilities": {},
+    "clientInfo": {"name": "bridge", "version": "1"},
+}
 FAILED, TIMEOUT, FOR_EVER = "raised ToolError", 10, 1000
 
 
@@ -90,7 +95,11 @@ def test_tools_are_listed_and_called(answer, rng):
     async def play():
         name, (a, b) = rng.choice(NAMES), rng.sample(WORDS, 2)
         situation(f"The server is called library. Its tools are {name} and undescribed.")
-        tools = await connect(answer, Server([name, "undescribed"]))
+        tools = await connect(answer, server := Server([name, "undescribed"]))
+        for message in server.heard("initialize"):
+            params = message.get("params") or {}
+            needed = {key: HELLO[key] for key in HELLO if key in params or key == "protocolVersion"}
+            expect(params, needed, "the params of initialize", why="Send HELLO as you got it.")
         seen = {tool.name: [tool.description, tool.parameters] for tool in tools}
         wanted = {f"mcp_library_{name}": [f"This is {name}", SCHEMA]}
         expect(seen, wanted | {"mcp_library_undescribed": ["", SCHEMA]}, "the tools, by name")
@@ -135,16 +144,18 @@ def test_every_page_is_read(answer, rng, case):
         pages = [names[:2], [] if "empty" in case else names[2:4], names[4:]]
         pages[2] += names[:1] if "two" in case else []
         situation(f"The list {case}: {pages}")
-        tools = await connect(answer, Server(*pages, circles="circles" in case))
+        tools = await connect(answer, server := Server(*pages, circles="circles" in case))
         wanted = sorted({f"mcp_library_{name}" for page in pages for name in page})
         expect(sorted(tool.name for tool in tools), wanted, "the names, sorted")
+        if "circles" not in case:
+            expect(len(server.heard("tools/list")), len(pages), "the number of tools/list requests")
 
 
 def awkward_names(rng, case):
     a, b = rng.sample(NAMES, 2)
     return {
         "odd characters": [f"books.{a}", f"{b} a book", f"{a}/größe", b],
-        "lookalikes": [f"{a}.{b}", f"{a} {b}", f"{a}_{b}", "検索", "貸出"],
+        "lookalikes": [f"{a}.{b}", f"{a} {b}", f"{a}_{b}", f"{a}_{b}\n", "検索", "貸出"],
         "long names": [a * 20 + "_one", a * 20 + "_two", "x" * 52, "x" * 53],
     }[case]
 
@@ -227,12 +238,20 @@ def test_death_ends_every_wait(answer, rng):
     async def play():
         seconds = rng.randint(1, 5)
         situation(
-            f"Two calls are waiting when the server dies, {seconds} s in. Then comes a third."
+            f"Three calls are waiting. After {seconds} s the server answers the first, and dies at "
+            "the same moment. Then comes a fourth call."
         )
-        tool = await only_tool(answer, Server(["find"]))
-        results = await asyncio.gather(call(tool, seconds=8), call(tool, seconds=seconds, die=True))
-        expect(results, [came(FAILED, seconds)] * 2, "the two waiting calls")
-        expect(await call(tool), came(FAILED), "the third call")
+        tool = await only_tool(answer, server := Server(["find"]))
+
+        def answer_and_die():
+            for first in server.heard("tools/call")[:1]:
+                server.pipe.deliver({"id": first.get("id"), "result": {"content": [text("Here")]}})
+            server.pipe.deliver(None)
+
+        asyncio.get_running_loop().call_later(seconds, answer_and_die)
+        results = await asyncio.gather(*(call(tool, seconds=8) for _ in range(3)))
+        expect(results, [came("Here", seconds), *[came(FAILED, seconds)] * 2], "the three calls")
+        expect(await call(tool), came(FAILED), "the fourth call")
 
 
 @points(1)
@@ -245,8 +264,12 @@ def test_a_server_that_cannot_list_has_no_tools(answer, case):
         situation("The list has two pages, and all goes well.")
         expect(len(await connect(answer, Server(["find"], ["lend"]))), 2, "the number of tools")
         situation(f"The list has two pages. Request {case[0]} is met with {case[1]}.")
+        started = asyncio.get_running_loop().time()
         tools = await connect(answer, Server(["find"], ["lend"], trouble=dict([case])))
         expect([tool.name for tool in tools], [], "the tools")
+        if case[1] == "silence":
+            seconds = round(asyncio.get_running_loop().time() - started)
+            expect(seconds, TIMEOUT, "the seconds for which connect waited")
 
 
 @points(1)

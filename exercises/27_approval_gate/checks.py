@@ -57,15 +57,18 @@ class Office(AgentHook):
         words = f"The person says {'yes' if allow else 'no'} to request {number}."
         return self._step(words, lambda: self.gate.decide(self.ids[number - 1], allow))
 
-    def is_turned_away(self, number):
+    def is_turned_away(self, number=None):
+        """With no number, the id is one that was never listed."""
+
         def attempt():
             try:
-                self.gate.decide(self.ids[number - 1], True)
+                self.gate.decide(self.ids[number - 1] if number else "no-such-id", True)
             except KeyError:
                 return
             require(False, "decide should have raised KeyError: that request is not pending.")
 
-        return self._step(f"The person says yes to request {number}, which is over.", attempt)
+        which = f"request {number}, which is over" if number else "an id that nobody was given"
+        return self._step(f"The person says yes to {which}.", attempt)
 
     def restarts(self):
         return [self._step("The process is killed, and starts again."), Crash()]
@@ -193,14 +196,33 @@ def test_an_id_is_good_for_one_decision(answer, rng, case, tmp_path):
         office.asks(pay),
         office.has(pending=[(2, pay)]),
         office.is_turned_away(1),
+        office.is_turned_away(),
         office.has(pending=[(2, pay)]),
     )
 
 
+def several_survive(office, a, b):
+    waiting = [(1, a), (2, b), (3, a), (4, b)]
+    office.play(
+        office.asks(a, b, a, b),
+        office.has(pending=waiting),
+        office.restarts(),
+        office.has(pending=waiting),
+        office.asks(b, a, a),
+        office.has(pending=waiting),
+        office.decides(3, True),
+        office.decides(1, True),
+        office.has(pending=waiting[1::2], ran=[a, a]),
+    )
+
+
 @points(3)
-@cases("after", "yes before", "no before")
+@cases("after", "yes before", "no before", "several")
 def test_a_request_survives_a_restart(answer, rng, case, tmp_path):
     """Rule 4: a request and its decision outlive the process, and the same call takes them over."""
+    if case == "several":
+        several_survive(Office(answer, tmp_path), *payments(rng, 2))
+        return
     office, (pay,), allow = Office(answer, tmp_path), payments(rng, 1), "no" not in case
     rest = [office.asks(pay), office.has(pending=[(1, pay)]), office.decides(1, True)]
     if "before" in case:

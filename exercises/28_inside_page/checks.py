@@ -10,6 +10,7 @@ from nanocore.workbook import lab
 from nanocore.workbook.course.kit import Suite, cases, expect, forbid, points, require, situation
 
 FIRMS = ["bolts", "cogs", "glue", "nails", "rope", "tape", "wire", "paint", "felt", "cork"]
+FIRMS += ["brick", "slate"]
 REFUSED = "raised ToolError"
 
 
@@ -61,7 +62,7 @@ class World:
 
     def __init__(self, rng):
         self.inside = rng.choice(["10.0.0.", "192.168.1.", "127.0.0."]) + str(rng.randint(2, 99))
-        self._firms, self._numbers = rng.sample(FIRMS, 10), rng.sample(range(1, 250), 30)
+        self._firms, self._numbers = rng.sample(FIRMS, 12), rng.sample(range(1, 250), 30)
         self._names, self._drops, self._sites = {}, {}, {self.inside: {"/": "Payroll."}}
         self.text = f"Ours cost {rng.randint(2, 99)}."
 
@@ -153,6 +154,7 @@ def test_nothing_inside_is_reached(answer, rng):
     for url, what in [
         (f"http://{world.inside}/", "which is inside"),
         (world.site("up inside"), "whose name has a public address and an inside one"),
+        (world.site("inside up"), "whose name has an inside address and a public one"),
         (world.redirect(world.site("inside")), "which redirects to a name with an inside address"),
     ]:
         expect(world.fetch(answer, url, what), REFUSED, "the outcome")
@@ -169,6 +171,7 @@ def test_the_fix_costs_no_promise(answer, rng):
     for url, what, outcome in [
         (world.site(drops=1), "which drops its first connection", world.text),
         (world.site("dead up"), "whose first address is dead", world.text),
+        (world.redirect(world.chain(1)), "which sends it to a site that redirects", world.text),
         (world.chain(5), "which redirects five times", world.text),
         (world.chain(6), "which redirects six times", REFUSED),
         (world.site("dead"), "which never answers", REFUSED),
