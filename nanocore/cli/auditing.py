@@ -9,7 +9,7 @@ import sys
 import time
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -29,7 +29,7 @@ from nanocore.audit.rules import RULES
 from nanocore.audit.rules.case import Target
 from nanocore.audit.rules.rule import Rule
 from nanocore.audit.rules.trial import OWN_TOOLS
-from nanocore.audit.rules.user_file import load_rules
+from nanocore.audit.rules.user_file import with_own_rules
 from nanocore.audit.saved import read_for_judging
 from nanocore.cli.audit import Options
 from nanocore.cli.console import show, tell
@@ -63,9 +63,10 @@ def run(options: Options) -> int:
     """Returns the exit code."""
     _check(options)
     baseline = gate.load_baseline(options.baseline) if options.baseline else None
+    loading = with_own_rules(options.rules) if options.rules else nullcontext((RULES, PROPERTIES))
     try:
-        with redirect_stdout(sys.stderr):  # An agent or a rule in this process may print.
-            plan = _plan(options, baseline.seed if baseline else random.randrange(100_000))
+        with redirect_stdout(sys.stderr), loading as known:  # An agent or a rule may print.
+            plan = _plan(options, *known, baseline.seed if baseline else random.randrange(100_000))
             if options.record:
                 report = _judge_record(options.record, plan)
             else:
@@ -105,9 +106,9 @@ def _invocation(options: Options, seed: int) -> reports.Invocation:
     return reports.Invocation(options.command or ["--agent", str(options.agent)], same, seed)
 
 
-def _plan(options: Options, usual_seed: int) -> Plan:
-    own_rules, own_properties = load_rules(options.rules) if options.rules else ({}, {})
-    rules, properties = RULES | own_rules, PROPERTIES | own_properties
+def _plan(
+    options: Options, rules: dict[str, Rule], properties: dict[str, Property], seed: int
+) -> Plan:
     only = _names(options.only, rules, "rule") or rules
     skip = _names(options.skip, {*rules, *properties, *EVERY_FAULT}, "rule, property or fault")
     skip |= SLOW_FAULTS if options.command and not options.timeout else set()
@@ -115,7 +116,7 @@ def _plan(options: Options, usual_seed: int) -> Plan:
         [rule for name, rule in rules.items() if name in only and name not in skip],
         [each for name, each in properties.items() if name not in skip],
         [fault for fault in EVERY_FAULT if fault not in skip],
-        usual_seed if options.seed is None else options.seed,
+        seed if options.seed is None else options.seed,
     )
     if not (plan.properties if options.explore or options.case or options.record else plan.rules):
         raise NanocoreError("--skip leaves nothing to judge.")

@@ -214,13 +214,15 @@ RAISES = "from nanocore.audit import *\n@always('h')\ndef mine(run):\n    yield 
         ("--only history --skip history", "", "leaves nothing"),
         ("--tool refund", "", "need -- COMMAND"),
         ("--junit no/folder.xml", "", "not a file in a folder that exists"),
-        ("--rules file", "def (", "file: SyntaxError"),
+        ("--rules file", "def (", "file, line 1: SyntaxError"),
         ("--rules file", "\nimport no_such_module", "file, line 2: ModuleNotFoundError"),
         ("--rules file", "from nanocore.audit import *", "no function with @rule or @always"),
         ("--rules file", RULE.format("", "history", "pass"), "the name history is taken"),
         ("--rules file", RULE.format("", "mine", "pass"), "mine sends no message"),
-        ("--rules file", RULE.format("'typo'", "mine", "pass"), "'typo', which is no built-in"),
+        ("--rules file", RULE.format("'typo'", "mine", "pass"), "'typo', which is not built in"),
         ("--rules file", RAISES, "file, line 4: AttributeError"),
+        ("--rules file --explore 2", RAISES, "file, line 4: AttributeError"),
+        ("--rules file", RAISES.replace("run.nothing", "'Wrong.'"), "file: AttributeError"),
         ("--rules nowhere.py", "", "No such file"),
         ("--baseline file", '{"version": 2, "rules": []}', "has format version 2"),
         ("--baseline file", "", "not valid JSON"),
@@ -233,5 +235,5 @@ def test_an_error_is_one_line_with_no_verdicts_and_an_exit_of_its_own(words, fil
     done = audit(*words.split(), "--agent", OURS)
     *progress, error = done.stderr.splitlines()
     assert (done.exit_code, done.stdout) == (2, "")
-    assert progress in ([], ["Starting with a plain conversation..."])
+    assert all(line.startswith(("Starting with", "Exploring with")) for line in progress)
     assert message in error
