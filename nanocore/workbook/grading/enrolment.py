@@ -81,8 +81,8 @@ class Enrolment:
                     + command(self.out, "--use", f"{history.student.label}={number}")
                 )
         present = {each.student for each in found}
-        self._gone = [h for s, h in histories.items() if h.current.source == place]
-        self._gone = [history for history in self._gone if history.student not in present]
+        absent = (history for student, history in histories.items() if student not in present)
+        self._gone = [history for history in absent if history.current.source == place]
         # The stages of the build track share a file, so there only the number of changes tells.
         most_changed = changed > max(FEW, size / 2, len(found) / 2)
         return is_new and size > 0, most_changed or moved_on > size / 2
@@ -196,6 +196,4 @@ class Enrolment:
         everybody = sorted(self._histories.students(), key=lambda student: student.order)
         names = Names(everybody)
         told = {names.one(name): rows for name, rows in self._options.match.items()}
-        return Roster(
-            [each for each in everybody if each in chosen], self._gradebook, told, self.out
-        )
+        return Roster([s for s in everybody if s in chosen], self._gradebook, told, self.out)

@@ -88,11 +88,12 @@ class Histories(dict[Student, History]):
             return number
         history.last_seen[place] = number, order
         history.rename(student)
-        if number in (last, history.counts):
+        is_resubmitted = is_numbered and order > last_order
+        if number == history.counts or (number == last and not is_resubmitted):
             return number
         if dropped and known:
             history.doubt = "they were dropped, and have handed in other work since"
-        elif number <= known and not (is_numbered and order > last_order):
+        elif number <= known and not is_resubmitted:
             history.doubt = "their earlier work has come again: a resubmission, or an old download"
         elif student.lms == "moodle" and order < last_order - CLOCK_STEP:
             history.doubt = "the files that came last are dated before the others"

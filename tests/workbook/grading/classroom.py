@@ -1,9 +1,12 @@
 """Writes submissions, and grades them against toy exercises."""
 
+import contextlib
 import csv
 import io
 import zipfile
+from concurrent.futures import Executor
 from dataclasses import replace
+from typing import ClassVar
 
 from nanocore.workbook.course.checking.job import Limits
 from nanocore.workbook.grading.grader import Grader
@@ -41,6 +44,27 @@ def write(root, files):
     return root
 
 
+class Remembering(Executor):
+    """Most tests hand in the same few answers, so each is run once for all of them."""
+
+    done: ClassVar = {}
+
+    def __init__(self, executor):
+        self._executor = executor
+
+    def submit(self, run, task):
+        key = run, repr(task)
+        if key not in self.done or self.done[key].cancelled():
+            self.done[key] = self._executor.submit(run, task)
+        return self.done[key]
+
+
+@contextlib.contextmanager
+def remembering_workers():
+    with local_workers(2) as workers:
+        yield replace(workers, executor=Remembering(workers.executor))
+
+
 class Classroom:
     """Two exercises of three points each, with a folder for submissions and one for results."""
 
@@ -56,7 +80,7 @@ class Classroom:
         given = Options(**options | ({"seed": seed} if seed else {}))
         grader = Grader(self.book, self.source, self.out, given, Decisions())
         grader.assignment = replace(grader.assignment, limits=limits)
-        with workers or local_workers(2) as pool:
+        with workers or remembering_workers() as pool:
             self.outcome = grader.run(pool)
         return {grade.student.name: grade for grade in read_results(self.out / "results.json")[1]}
 

@@ -47,7 +47,6 @@ def test_an_edit_to_the_options_is_obeyed_kept_and_its_changes_named(room):
     ("text", "words"),
     [
         ("version = 2", "newer nanocore"),
-        ('version = "1"', "without quotes"),
         ('version = "1"', "whole number without quotes"),
         ('hiden = "x"', "`hiden`"),
         ('seed = "soon"', "`seed`"),

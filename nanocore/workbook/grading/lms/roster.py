@@ -146,6 +146,8 @@ class Roster:
             rows = f"{len(found)} rows" if found else "no row"
             return self._doubt(student, f"matches {rows} of the gradebook", found)
         if student.lms and not any(_agree(n, found[0]) for n in (student.name, *student.former)):
+            if self.gradebook.has_teams:  # So the id is a team's, and says nothing about this row.
+                return self._doubt(student, "matches no group of the gradebook")
             return self._doubt(student, f"has the id of {found[0].name}, but another name", found)
         return found
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from nanocore.errors import NanocoreError
+from nanocore.errors import NanocoreError, require_extra
 from nanocore.workbook.grading.sandbox.confinement import Kernel
 
 
@@ -31,10 +31,8 @@ def local_workers(count: int | None = None) -> Iterator[Workers]:
 
 @contextlib.contextmanager
 def dask_workers(address: str) -> Iterator[Workers]:
-    try:
-        distributed = importlib.import_module("distributed")
-    except ImportError:
-        raise NanocoreError('--dask needs the extra: pip install ".[dask]"') from None
+    require_extra("dask", "--dask", "distributed")
+    distributed = importlib.import_module("distributed")
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

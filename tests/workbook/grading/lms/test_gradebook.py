@@ -159,6 +159,12 @@ def test_a_moodle_team_is_matched_by_its_name_and_never_by_its_id(tmp_path, head
     assert "several groups" in notes[0]
 
 
+def test_a_moodle_team_that_has_gone_is_not_offered_the_row_with_its_id(tmp_path):
+    rows = [["Identifier", "Full name", "Group", "Grade"], ["Participant 3", "Bo Lind", "Blue", ""]]
+    _, notes = fill(tmp_path, rows, [grade("Red", "3")])
+    assert "matches no group" in notes[0] and "(3)=ID" in notes[0]
+
+
 def test_blind_marking(tmp_path):
     rows = [["Identifier", "Status", "Grade", "Maximum grade"], ["Participant 7", "", "", "6"]]
     assert fill(tmp_path, rows, [grade("Participant", "7")])[0][1][2] == "5.5"

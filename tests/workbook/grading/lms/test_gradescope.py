@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from nanocore.workbook.grading.lms.gradescope import build
+from nanocore.workbook.grading.lms.gradescope import autograde, build
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT
 from tests.workbook.grading.classroom import ONE, TWO, write
 
@@ -23,7 +23,12 @@ def archive(room):
         yield archive
 
 
-def autograde(archive, root, files, python=sys.executable):
+def unpack(archive, root, files):
+    archive.extractall(root / "source", [n for n in archive.namelist() if not n.startswith("lib/")])
+    return write(root / "submission", files).parent
+
+
+def run_the_script(archive, root, files, python=sys.executable):
     archive.extractall(root / "source")
     write(root / "submission", files)
     write(root, {"venv/bin/python": f'#!/bin/sh\nexec {shlex.quote(python)} "$@"'})
@@ -41,7 +46,7 @@ def test_the_zip_has_its_scripts_at_the_root_and_no_solution(archive):
 
 @posix
 def test_a_submission_gets_its_marks_and_learns_no_secret(archive, tmp_path):
-    results = autograde(archive, tmp_path, {ONE: NO_UPPER_LIMIT, TWO: RIGHT})
+    results = run_the_script(archive, tmp_path, {ONE: NO_UPPER_LIMIT, TWO: RIGHT})
     assert results["score"] == 4
     tests = results["tests"]
     assert [(t["visibility"], t.get("score"), t.get("max_score"), t["status"]) for t in tests] == [
@@ -54,31 +59,29 @@ def test_a_submission_gets_its_marks_and_learns_no_secret(archive, tmp_path):
     assert "zebra" not in str(results) and "246813579" not in str(results)
 
 
-@posix
 def test_what_shows_at_once_does_not_depend_on_the_hidden_checks(room, tmp_path):
     build(room.assignment(hidden=room.hide()), 5, room.root / "a.zip", reveal=True)
     sly = RIGHT.replace("    return", "    assert value < 1000\n    return")
     with zipfile.ZipFile(room.root / "a.zip") as archive:
-        right, wrong = (autograde(archive, tmp_path, {ONE: x})["tests"] for x in (RIGHT, sly))
+        results = [autograde(unpack(archive, tmp_path, {ONE: each})) for each in (RIGHT, sly)]
+    right, wrong = (each["tests"] for each in results)
     assert right[0] == wrong[0] and (right[1]["score"], wrong[1]["score"]) == (4, 0)
     assert wrong[1]["visibility"] == "after_published" and "A zebra case." in wrong[1]["output"]
 
 
-@posix
 def test_a_check_that_is_void_counts_for_nobody(room, tmp_path):
     last = room.assignment().exercises[0].checks[-1].name
     build(room.assignment(only=["01"], void=[f"01:{last}"]), 1, tmp_path / "a.zip")
     with zipfile.ZipFile(tmp_path / "a.zip") as archive:
-        assert autograde(archive, tmp_path, {ONE: NO_UPPER_LIMIT})["score"] == 3
+        assert autograde(unpack(archive, tmp_path, {ONE: NO_UPPER_LIMIT}))["score"] == 3
 
 
-@posix
 def test_an_empty_submission_is_told_why(archive, tmp_path):
-    results = autograde(archive, tmp_path, {})
+    results = autograde(unpack(archive, tmp_path, {}))
     assert results["score"] == 0
     assert "It holds nothing" in results["output"]
 
 
 @posix
 def test_results_are_written_even_if_the_grader_dies(archive, tmp_path):
-    assert "not a mark" in autograde(archive, tmp_path, {}, python="false")["output"]
+    assert "not a mark" in run_the_script(archive, tmp_path, {}, python="false")["output"]

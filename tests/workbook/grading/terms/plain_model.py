@@ -21,7 +21,8 @@ class Model:
         if number and last_number and number < last_number:
             return
         self.on_lms[who] = (work, number)
-        if work == last or work == self.work.get(who):
+        is_resubmitted = number and number != last_number
+        if work == self.work.get(who) or (work == last and not is_resubmitted):
             return
         came_back = not number and work in self.seen.get(who, [])
         unsure = came_back or self.work.get(who) != last or who in self.dropped | self.unsure

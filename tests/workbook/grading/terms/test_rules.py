@@ -147,6 +147,12 @@ def test_loose_work_is_said_to_be_somebody_s(desk, name):
         desk.grade("late.zip --as 103")
 
 
+def test_work_that_is_handed_in_again_after_an_email_is_held(desk):
+    desk.grade(desk.download("a"), FIRST)
+    assert desk.grade(desk.email("ab"), "--as 101") == ["2"]
+    assert desk.grade(desk.download("a", 2)) == [] and desk.follow("=1") == ["1"]
+
+
 def test_a_member_of_a_team_can_hand_in_work_of_their_own(desk):
     assert desk.grade(desk.download("a"), FIRST, "--match ngmei=101+102") == ["1", "1"]
     assert desk.grade(desk.email("ab"), "--as mng") == desk.grade() == ["2", "1"]
