@@ -1,14 +1,15 @@
-"""A real browser for tests: `from tests.browser import page`, then `async def test_x(page)`.
+"""A plugin that gives a test a real browser: `async def test_x(page)`.
 
 This uses playwright's async API. The sync one keeps an event loop of its own running, which
 breaks every async test that comes after it in the same process.
 """
 
+import inspect
 import os
 import shutil
 
 import pytest
-from playwright.async_api import async_playwright
+import pytest_asyncio
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 # Chromium draws its address bar as web pages, unseen, which takes a second for each test. This
@@ -30,14 +31,28 @@ def find_browser():
     return give_up("needs Chromium or Chrome on PATH, or its path in NANOCORE_BROWSER")
 
 
-@pytest.fixture
-async def page():
-    """A tab in a new browser. An uncaught error in the page's scripts fails the test."""
-    path, errors = find_browser(), []
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    from playwright.async_api import async_playwright
+
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=path, args=LEAN)
-        context = await browser.new_context()
+        started = await playwright.chromium.launch(executable_path=find_browser(), args=LEAN)
+        yield started
+        await started.close()
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser):
+    """A tab that shares nothing with earlier ones. An uncaught error in a script fails the test."""
+    errors = []
+    async with await browser.new_context() as context:
         context.on("weberror", lambda found: errors.append(found.error))
         yield await context.new_page()
-        await browser.close()
     assert errors == []
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pycollect_makeitem(obj):
+    """A file's tests share one browser, so they must run on its event loop."""
+    if inspect.iscoroutinefunction(obj) and "page" in inspect.signature(obj).parameters:
+        pytest.mark.asyncio(loop_scope="module")(obj)

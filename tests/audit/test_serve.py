@@ -43,6 +43,13 @@ BODIES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def no_certificates(monkeypatch, tmp_path):
+    """Each client of an SDK would load them all, and no test here uses TLS."""
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+
+
 def chat_turn(stream):
     client, messages = import_module("openai").OpenAI(max_retries=0), [*HI]
     tools = [{"type": "function", "function": {"name": "weather", "parameters": SCHEMA}}]

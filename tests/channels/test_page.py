@@ -13,10 +13,7 @@ from nanocore.messages import ToolCall
 from nanocore.providers.fake import Reply
 from nanocore.session.manager import SessionManager
 from nanocore.settings import Settings
-from tests.browser import page  # noqa: F401
 from tests.channels.parts import CALL, PATIENCE_S, TOKEN, Held, echo, gateway, make_agent
-
-# ruff: noqa: F811 (an imported fixture is named again by each test that uses it)
 
 expect.set_options(timeout=PATIENCE_S * 1000)
 

@@ -51,7 +51,8 @@ def test_a_later_handout_upgrades_under_pip_and_updates_the_workbook(tmp_path, m
     for week, only in ((1, "01"), (2, "01-03")):
         monkeypatch.setattr(time, "gmtime", lambda day=week: (2026, 1, day, 0, 0, 0, 0, 1, 0))
         wheel = write_copy(tmp_path / f"week{week}", ROOT, only, wheel=True)
-        run("python", "-m", "pip", "install", "--no-index", "--disable-pip-version-check", wheel)
+        options = "--no-index", "--no-compile", "--disable-pip-version-check"
+        run("python", "-m", "pip", "install", *options, wheel)
         assert run("nanocore", "--version").endswith(f".post2026010{week}000000\n")
     assert "added lessons/02_a_tool_call.ipynb" in run("nanocore", "update")
     report = json.loads(run("nanocore", "check", "--json", "--from", ROOT / "solutions"))

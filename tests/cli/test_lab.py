@@ -11,7 +11,6 @@ import sys
 
 import pytest
 
-from tests.browser import page  # noqa: F401
 from tests.workbook.course.toy import NO_UPPER_LIMIT, write_workbook
 
 pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
@@ -43,7 +42,7 @@ def address(tmp_path):
             make.communicate()
 
 
-async def test_the_commands_that_a_failure_prints_work_in_the_terminal(page, address):  # noqa: F811
+async def test_the_commands_that_a_failure_prints_work_in_the_terminal(page, address):
     frames = asyncio.Queue()  # The terminal is drawn on a canvas, so its text is read in transit.
 
     def listen(socket):

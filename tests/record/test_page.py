@@ -9,7 +9,6 @@ from nanocore.messages import SystemMessage, UserMessage
 from nanocore.record import Received, Record, Request, ToolStart
 from nanocore.record.views.page import Flag, Section, link, record_page
 from nanocore.record.views.view import Cell, table
-from tests.browser import page  # noqa: F401
 
 MARKUP = "</td></script><img src=x onerror=alert(1)>"
 
@@ -53,7 +52,7 @@ def test_chats_that_interleave_take_linear_space_even_with_no_sessions():
 
 @pytest.mark.parametrize("long_from", [3000, 0], ids=["short", "long"])
 async def test_a_reader_follows_a_verdict_reads_each_request_whole_and_searches(
-    page,  # noqa: F811
+    page,
     tmp_path,
     monkeypatch,
     long_from,

@@ -4,14 +4,13 @@ from playwright.async_api import expect
 
 from nanocore.log import ViewLogger
 from nanocore.workbook.logs import Viewer, viewer
-from tests.browser import page  # noqa: F401
 from tests.workbook.logs.samples import append, chat, entry, line
 
 HTML = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 
 
 async def test_a_reader_compares_two_sessions_while_the_log_grows_and_the_server_restarts(
-    page,  # noqa: F811
+    page,
     tmp_path,
 ):
     path = await chat(tmp_path, ("a", "List the files."), (HTML, f"Reply with {HTML} only."))
@@ -49,7 +48,7 @@ async def test_a_reader_compares_two_sessions_while_the_log_grows_and_the_server
 
 
 async def test_a_programs_own_scopes_are_grouped_and_the_oldest_entries_make_room(
-    page,  # noqa: F811
+    page,
     monkeypatch,
 ):
     monkeypatch.setattr(viewer, "CAPACITY", 3)
@@ -74,7 +73,7 @@ async def test_a_programs_own_scopes_are_grouped_and_the_oldest_entries_make_roo
 
 
 async def test_a_failed_call_is_marked_and_the_newest_turn_is_named_and_in_view(
-    page,  # noqa: F811
+    page,
     tmp_path,
 ):
     path = await chat(tmp_path, ("a", "Read missing.txt."), *[("b", "Hello")] * 25)

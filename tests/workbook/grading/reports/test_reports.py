@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.browser import page  # noqa: F401
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT, write_workbook
 from tests.workbook.grading.classroom import ONE, Classroom, zipped
 
@@ -65,7 +64,7 @@ def test_a_file_that_cannot_be_replaced_is_named_and_the_change_is_not_lost(room
     assert room.changes() == {"ada": ["01 from 1 to 3", "total from 1 to 3"]}
 
 
-async def test_the_class_page_sorts_filters_and_fits_a_phone(room, page):  # noqa: F811
+async def test_the_class_page_sorts_filters_and_fits_a_phone(room, page):
     long = "Wolfeschlegelsteinhausenbergerdorffvoralternwarenge"
     files = {f"Müller/{ONE}": RIGHT, f"{long}/{ONE}": NO_UPPER_LIMIT, "bo.zip": "?"}
     files[f"{ODD}/essay.md"] = "Mine"
@@ -99,7 +98,7 @@ async def test_the_class_page_sorts_filters_and_fits_a_phone(room, page):  # noq
         assert await page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-async def test_a_whole_course_s_marks_fit_on_paper(tmp_path, page):  # noqa: F811
+async def test_a_whole_course_s_marks_fit_on_paper(tmp_path, page):
     room = Classroom(
         tmp_path, write_workbook(tmp_path / "b", *(f"{n}_e{n}" for n in range(10, 46)))
     )
@@ -110,7 +109,7 @@ async def test_a_whole_course_s_marks_fit_on_paper(tmp_path, page):  # noqa: F81
     assert await page.evaluate("document.documentElement.scrollWidth") == 960
 
 
-async def test_the_pages_link_up_and_show_students_text_as_text(room, page):  # noqa: F811
+async def test_the_pages_link_up_and_show_students_text_as_text(room, page):
     markup = "<img src=x onerror=alert(1)>"
     source = f"print({markup!r})\n{NO_UPPER_LIMIT}"
     files = {f"{markup}/{ONE}": source, f"ada/{ONE}": RIGHT, "bo.zip": "?"}
