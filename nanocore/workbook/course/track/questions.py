@@ -29,7 +29,7 @@ def ask(rng: Random, stage: int, pick: int) -> None:
     else:
         drawing(timeline(record, numbers=True).text(WIDTH))
     told = [f"Turn {number}: {what_happened(turn)}" for number, turn in record.turns.items()]
-    require(False, "\n".join(told[-3:]))
+    require(False, "\n".join([f"{rule.holds_if}. In their run:", *told[-3:]]))
 
 
 def what_happened(turn: Record) -> str:
