@@ -186,3 +186,14 @@ def test_a_conversation_is_about_their_own_incident_and_their_own_agent(monkeypa
     assert "conversation from no mark to 4" in nanocore("grade --adjust adjust.csv")
     feedback = Path("grades/feedback/mei-ng-1.html").read_text(encoding="utf-8")
     assert "4 / 5" in feedback and "request by request" not in feedback
+
+
+def test_the_questions_about_one_stage_are_about_three_situations(monkeypatch):
+    """Stage 35 has only two of its own."""
+    (reference,) = (root := GUIDE.parents[1]).glob("solutions/35_*/my_agent.py")
+    write(Path(), {"class/mei/my_agent.py": reference.read_bytes(), "class/bo/notes.txt": ""})
+    monkeypatch.setattr(Workbook, "find", partial(Workbook.find, root))
+    assert "1 of 2 have too few" in nanocore("grade class --only 35 --conversation 0 --jobs 1")
+    sheet = Path("grades/conversations.html").read_text(encoding="utf-8")
+    assert len(set(re.findall(r"<b>(.*?)\. Messages from", sheet))) == 3
+    assert sheet.count("In their run:") == 3

@@ -130,6 +130,7 @@ def _run_agent(grade: Grade, work: Work, batch: Batch, dice: Random, count: int)
     for number in range(count):
         exercise = stages[number % len(stages)].exercise
         stage = batch.assignment.book.stages(exercise).index(exercise) + 1
+        stage = max(1, stage - number // len(stages))  # One stage may have too few situations.
         checks += _CHECK.format(number=number, stage=stage, pick=pick + number)
     question = replace(stages[0], hidden=checks.encode())
     return batch.start(question, work.answers[question.id].source)
