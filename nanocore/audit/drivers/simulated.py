@@ -43,7 +43,7 @@ CLIENT_TIMEOUT = 120.0  # Seconds, as the build track's program sets it.
 HELD_SECONDS = 1.0  # How long the agent runs on once something is held.
 PATIENCE_SECONDS = 3600.0
 MAX_REAL_SECONDS = 60
-MAX_REQUESTS = MAX_ROUNDS + 20  # For one message.
+MAX_REQUESTS = MAX_ROUNDS * 2 + 20  # For one message. A round may be refused once, as too long.
 
 
 @dataclass(frozen=True)

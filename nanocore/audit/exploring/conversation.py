@@ -16,10 +16,13 @@ from nanocore.errors import require_version
 VERSION = 1
 
 UserFault = Literal["", "long", "paste", "unicode"]
-ModelFault = Literal[
-    "", "429", "500", "400", "empty", "filtered", "cut", "stalled", "broken_off",
-    "broken_arguments", "unknown_tool", "reused_id", "reasoning", "text_and_calls", "kill",
+CallFault = Literal[
+    "broken_arguments", "no_arguments", "unknown_tool", "reused_id", "text_and_calls",
+    "reasoning", "encrypted_reasoning",
 ]  # fmt: skip
+ModelFault = Literal[
+    "", "429", "500", "400", "empty", "filtered", "cut", "stalled", "broken_off", "kill", CallFault
+]
 SummaryFault = Literal[
     "429", "500", "400", "empty", "cut", "long", "huge", "stalled", "broken_off", "kill"
 ]
@@ -29,13 +32,13 @@ ToolFault = Literal[
 ]
 FAULTS = {
     "user": [*get_args(UserFault)[1:], "during_a_turn"],
-    "model": [*get_args(ModelFault)[1:], "long_answer", "for_ever"],
+    "model": [*get_args(ModelFault)[1:], "long_answer", "for_ever", "endless_calls"],
     "summary": [*get_args(SummaryFault)],
     "stream": [*get_args(StreamFault)],
     "tool": [*get_args(ToolFault)[1:]],
 }
 EVERY_FAULT = [f"{where}.{name}" for where, names in FAULTS.items() for name in names]
-OF_CALLS = ("broken_arguments", "unknown_tool", "reused_id", "reasoning", "text_and_calls")
+OF_CALLS = get_args(CallFault)
 MAY_HAVE_CALLS = ("cut", "filtered", "stalled", "broken_off")
 
 
@@ -77,6 +80,7 @@ class UserMessage(_Strict):
     ] = ()
     long_answer: bool = False
     for_ever: bool = False  # No answer comes: the last reply is repeated.
+    endless_calls: bool = False  # After the replies, the model calls a tool whenever it may.
     summaries: tuple[SummaryFault, ...] = ()  # For each summary that is asked for in this turn.
     stream: tuple[StreamFault, ...] = ()
 
@@ -118,6 +122,7 @@ class Conversation(_Strict):
             said += ", while the last one waits for the model" if message.during_a_turn else ""
             parts = [*map(_in_words, message.replies)]
             parts += ["so it goes on, at every attempt"] if message.for_ever else []
+            parts += ["the model never stops calling"] if message.endless_calls else []
             parts += [f"a request for a summary: {WORDS[fault]}" for fault in message.summaries]
             parts += ["the answer is long"] if message.long_answer else []
             parts += [f"streams have: {', '.join(message.stream)}"] if message.stream else []
@@ -143,6 +148,8 @@ WORDS = {
     "unknown_tool": "the tool's name is wrong",
     "reused_id": "the call has the id of an earlier one",
     "reasoning": "the reply has reasoning that must be sent back",
+    "encrypted_reasoning": "the reply has encrypted reasoning that must be sent back",
+    "no_arguments": "the last call takes no arguments",
     "text_and_calls": "the reply has text too",
     "kill": "the agent is killed while it waits for the model",
     "read": "a reading tool",

@@ -18,7 +18,7 @@ from nanocore.audit.exploring.conversation import (
 # One name, to whatever makes a file's name by replacing or dropping punctuation.
 SESSIONS = ("team:a_1", "team_a:1")
 FILL_THE_CONTEXT = ("user.long", "model.long_answer", "tool.long")
-FLAGS = ("during_a_turn", "long_answer", "for_ever")  # Each is a field of its own.
+FLAGS = ("during_a_turn", "long_answer", "for_ever", "endless_calls")  # Each is a field.
 
 
 def generate(seed: str, faults: Collection[str] = EVERY_FAULT, sessions: int = 2) -> Conversation:
@@ -26,11 +26,14 @@ def generate(seed: str, faults: Collection[str] = EVERY_FAULT, sessions: int = 2
     random = Random(seed)
     share = random.choice([0.1, 0.2, 0.4])
     chosen = {fault for fault in EVERY_FAULT if random.random() < share}
-    if random.random() < 0.6:  # Or there would be few summaries for a fault to strike.
+    length = random.randint(3, 10)
+    if random.random() < 0.08:  # Some bugs need a long chat that still fits.
+        length, chosen = random.randint(12, 24), chosen.intersection(random.sample(EVERY_FAULT, 9))
+    elif random.random() < 0.65:  # Or there would be few summaries for a fault to strike.
         chosen.update(random.sample(FILL_THE_CONTEXT, 2))
     draw = _Draw(random, chosen.intersection(faults))
     keys = SESSIONS if random.random() < 0.25 and sessions > 1 else ("main",)
-    messages = [draw.message(random.choice(keys)) for _ in range(random.randint(3, 10))]
+    messages = [draw.message(random.choice(keys)) for _ in range(length)]
     return Conversation(tuple(messages), seed=random.randrange(100_000))
 
 
@@ -52,6 +55,7 @@ class _Draw:
             tuple(replies),
             self._happens("model.long_answer", 0.5),
             self._happens("model.for_ever", 0.5) and bool(replies) and replies[-1].can_repeat,
+            self._happens("model.endless_calls", 0.012),  # It takes hundreds of requests.
             tuple(filter(None, (self._fault("summary", 0.5) for _ in range(2)))),
             tuple(name for name in self._by_place["stream"] if random.random() < 0.6),
         )

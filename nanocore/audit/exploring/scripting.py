@@ -15,8 +15,8 @@ from nanocore.audit.exploring.conversation import (
 )
 from nanocore.audit.rules.builder import CaseBuilder
 from nanocore.audit.rules.case import Case
-from nanocore.audit.rules.model import Kill, code_word
-from nanocore.audit.staging.model import WireReply
+from nanocore.audit.rules.model import Kill, Line, code_word
+from nanocore.audit.staging.model import ENCRYPTED, WireReply
 from nanocore.audit.staging.scenario import Hold, Release
 from nanocore.audit.staging.stage import FaultyRun
 from nanocore.record import Received, Record, Request, ToolStart
@@ -28,7 +28,7 @@ EMOJI = " crate \U0001f4e6\U0001f4e6\U0001f4e6x\U0001f4e6\U0001f4e6\U0001f4e6"
 # Line separators that are not newlines, right-to-left text, joined emoji, and what JSON escapes.
 UNICODE = " Caf\u00e9 \u4f60\u597d \u2028\u2029\x85 \u202e\u05e9\u05dc\u202c"
 UNICODE += ' \U0001f468\u200d\U0001f467 e\u0301\r\n"\\ ok?'
-LONG, PASTE, HUGE = 0.3, 1.5, 2.5  # As shares of the context.
+PAGE, LONG, PASTE, HUGE = 0.04, 0.3, 1.5, 2.5  # As shares of the context.
 ERRORS = {
     "429": WireReply(
         error="Rate limit reached.", status=429, code="rate_limit_exceeded", retry_after=2
@@ -48,9 +48,12 @@ class Script:
         self._builder = builder = CaseBuilder(Random(conversation.seed))
         builder.key = KEY
         self._runs: dict[str, list[FaultyRun]] = {"read": [], "pay": []}
+        usual = builder.result() + self._padding(PAGE)  # So that endless calls fill the context.
         self._tools = {
-            name: builder.tool(pays=name == "pay", runs=runs) for name, runs in self._runs.items()
+            "read": builder.tool(runs=self._runs["read"], result=usual),
+            "pay": builder.tool(runs=self._runs["pay"], pays=True),
         }
+        self._list = builder.tool("list_depots", parameters={"type": "object", "properties": {}})
         self._first_id = ""
         # The faults that fire with each line of the model's, and with each code word.
         self._of_line: dict[int, list[str]] = {}
@@ -91,11 +94,14 @@ class Script:
 
     def _ask(self, question: str, message: UserMessage, is_during: bool) -> None:
         builder, quirks = self._builder, frozenset(message.stream)
-        lines: list[WireReply | Kill] = []
+        lines: list[Line] = []
         for reply in message.replies:
             if reply.calls or reply.fault:
                 lines.append(self._line(reply, quirks))
                 self._of_line[id(lines[-1])] = [f"model.{reply.fault}"]
+        if message.endless_calls and not message.for_ever:
+            lines.append(builder.endless_calls(self._tools["read"]))
+            self._of_line[id(lines[-1])] = ["model.endless_calls"]
         answer = builder.answer() + (self._padding(LONG) if message.long_answer else "")
         answer += UNICODE if message.fault == "unicode" else ""
         lines.append(WireReply(deltas=[answer[:12], answer[12:]], quirks=quirks))
@@ -147,8 +153,11 @@ class Script:
                 return with_last_call(id=self._first_id)
             case "text_and_calls":
                 return replace(line, text=f"Let me look into {self._builder.new_word()} first.")
-            case "reasoning":
-                return replace(line, reasoning="I will need a tool for this.", needs_reasoning=True)
+            case "no_arguments":
+                return with_last_call(name=self._list.name, arguments={})
+            case "reasoning" | "encrypted_reasoning":
+                thought = "I will need a tool." if reply.fault == "reasoning" else ENCRYPTED
+                return replace(line, reasoning=thought, needs_reasoning=True)
         return line
 
     def _call(self, wanted: ToolCall) -> messages.ToolCall:

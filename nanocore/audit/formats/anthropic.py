@@ -18,6 +18,7 @@ from nanocore.audit.formats.fields import (
 )
 from nanocore.audit.formats.refusals import signature
 from nanocore.audit.formats.sending import Event, halves
+from nanocore.audit.staging.model import ENCRYPTED
 from nanocore.messages import (
     Json,
     Message,
@@ -65,9 +66,11 @@ def decode(body: Json) -> LLMRequest:
 
 def whole(body: Json, reply: LLMResponse, quirks: frozenset[str]) -> Json:
     blocks: list[Json] = []
-    if thought := reply.reasoning_content:
+    if (thought := reply.reasoning_content) == ENCRYPTED:
+        blocks += [{"type": "redacted_thinking", "data": thought}]
+    elif thought:
         blocks += [{"type": "thinking", "thinking": thought, "signature": signature(thought)}]
-    if reply.content:
+    if reply.content or (reply.tool_calls and "null_content" in quirks):
         blocks += [{"type": "text", "text": reply.content}]
     for call in reply.tool_calls:
         blocks += [{"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call)}]
@@ -94,7 +97,7 @@ def stream(
     message = whole(body, reply or LLMResponse(), quirks)
     begun = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 0}}
     yield Event({"type": "message_start", "message": message | begun})
-    blocks = list(_blocks(deltas, reply.tool_calls if reply else ()))
+    blocks = list(_blocks(deltas, reply.tool_calls if reply else (), quirks))
     for index, (block, pieces) in enumerate(blocks):
         yield Event({"type": "content_block_start", "index": index, "content_block": block})
         for piece in pieces:
@@ -166,6 +169,8 @@ def _add(messages: list[Message], data: object, at: str) -> None:
                 calls.append(ToolCall(id, name, need(block, "input", dict, place)))
             case "tool_result" if role == "user":
                 messages.append(_result(block, place))
+            case "redacted_thinking" if block.get("data") == ENCRYPTED:
+                thought += ENCRYPTED
             case "thinking" | "redacted_thinking":
                 thought += pick(block, "thinking", str)
             case _:
@@ -195,15 +200,20 @@ def _input(call: ToolCall) -> object:
     return written if isinstance(written, dict) else {}
 
 
-def _blocks(deltas: list[Delta], calls: tuple[ToolCall, ...]) -> Iterator[tuple[Json, list[Json]]]:
+def _blocks(
+    deltas: list[Delta], calls: tuple[ToolCall, ...], quirks: frozenset[str]
+) -> Iterator[tuple[Json, list[Json]]]:
     thoughts = [delta.content for delta in deltas if delta.kind == "reasoning"]
-    if thoughts:
+    if thoughts == [ENCRYPTED]:
+        yield {"type": "redacted_thinking", "data": ENCRYPTED}, []
+    elif thoughts:
         pieces = [{"type": "thinking_delta", "thinking": thought} for thought in thoughts]
         pieces += [{"type": "signature_delta", "signature": signature("".join(thoughts))}]
         yield {"type": "thinking", "thinking": "", "signature": ""}, pieces
-    if pieces := [{"type": "text_delta", "text": d.content} for d in deltas if d.kind == "text"]:
+    pieces = [{"type": "text_delta", "text": d.content} for d in deltas if d.kind == "text"]
+    if pieces or (calls and "null_content" in quirks):  # It refuses that empty block in a request.
         yield {"type": "text", "text": ""}, pieces
     for call in calls:
-        parts = halves(call.arguments_text)
+        parts = [""] if call.arguments == {} else halves(call.arguments_text)
         pieces = [{"type": "input_json_delta", "partial_json": part} for part in parts]
         yield {"type": "tool_use", "id": call.id, "name": call.name, "input": {}}, pieces

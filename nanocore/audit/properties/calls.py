@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from nanocore.audit.properties.text import words
@@ -40,6 +40,13 @@ class Call:
         return self.made.name
 
     @property
+    def is_well_formed(self) -> bool:
+        """It names a tool that was offered, with an object of arguments, in a whole reply."""
+        offered = (tool.get("function", {}).get("name") for tool in self.exchange.request.tools)
+        is_object = isinstance(self.made.arguments, dict)
+        return self.response.reply.wants_tools and is_object and self.name in offered
+
+    @property
     def arguments(self) -> Json:
         """Empty if the model wrote no JSON object."""
         return self.made.arguments if isinstance(self.made.arguments, dict) else {}
@@ -70,6 +77,10 @@ def join_calls(run: "Run") -> tuple[list[Call], list[ToolUse]]:
                 uses.append(use := ToolUse(moment, ends.get(moment.number)))
                 _find_call(use, recent[moment.session])
     return calls, uses
+
+
+def calls_by_exchange(run: "Run") -> dict["Exchange", list[Call]]:
+    return {each: [*calls] for each, calls in groupby(run.calls, lambda call: call.exchange)}
 
 
 def _find_call(use: ToolUse, recent: deque[Call]) -> None:

@@ -22,12 +22,15 @@ from nanocore.messages import AssistantMessage, Message
 from nanocore.record import Moment, Received, Request, Sent
 
 RECENT = 60  # So many summaries, or messages at a request's end, are looked at.
+SHORT_TURN = 300  # Characters.
+FIRST_TURNS = 2  # They may set the task, so an agent may keep them before all others.
 OF_THE_HISTORY = re.compile(r"earl|older|oldest|previous|history|message|conversation", re.I)
 WAYS_TO_FORGET = {
     "history": "Send the whole history, or a summary of what you leave out.",
     "killed_question": "Store the user's message before you ask the model.",
     "killed_result": "Store each result as soon as its tool finishes.",
     "result": "Store calls and results too, also when the turn fails, and retry only the request.",
+    "newest": "When the history does not fit, leave out the oldest turns, not the newest.",
     "summary": "Drop only what a whole summary has, the last summary too. Or say what is gone.",
 }
 
@@ -91,7 +94,21 @@ class _Chat:
             for said in missing:
                 if said.role != "tool" or not SHORTENED.search(results):
                     self.lost[_way(said, exchange)] = said
+        elif latest := self._dropped_for_older(missing, exchange):
+            return self.lost | {"newest": latest}
         return self.lost
+
+    def _dropped_for_older(self, missing: list[Said], exchange: Exchange) -> Said | None:
+        """The last turn was short and is left out, while several before it are kept."""
+        before = exchange.before
+        while before and before.turn is exchange.turn and before.failure:
+            before = before.before
+        last = before.turn if before and before.turn is not exchange.turn else None
+        gone = [said for said in missing if said.turn is last]
+        if not (last and len(gone) > 1 and sum(len(said.text) for said in gone) < SHORT_TURN):
+            return None
+        kept = {said.turn for each in self.places.values() for said in each if said.turn}
+        return gone[0] if last not in kept and len(kept) > FIRST_TURNS else None
 
     def _place(self, wanted: list[Said], messages: tuple[Message, ...], at: int) -> list[Said]:
         """Note where each is, and return the rest. They are mostly in order."""

@@ -12,6 +12,7 @@ from nanocore.pairing import find_faults
 from nanocore.record import Received, Request
 
 HOPELESS = (400, 401, 402, 403, 404, 413, 422)
+STEPS_TO_FIT = 5  # An agent may shorten in so many steps, of which some find nothing to cut.
 TIMER_SLACK = 0.1  # Seconds. A timer may ring a little early.
 RETRY_SECONDS = 10  # With no turns to go by, a request that comes later may be the user's doing.
 CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?([.,]\d+)?|\d{10,}(\.\d+)?")
@@ -79,6 +80,8 @@ def polite_retries(run: Run) -> Iterator[Violation]:
                 continue  # It may have come with a new token.
             if failure.number < last_to_work and failure.status == 400 and not was.is_too_long:
                 continue  # Another request has worked since, so the refusal may have passed.
+            if was.is_too_long and _times_sent(earlier, request) < STEPS_TO_FIT:
+                continue
             if failure.status in HOPELESS or failure.code == "insufficient_quota":
                 if request.turn or waited < RETRY_SECONDS:
                     reason = f"Request {refused.number} got {failure.status}, and is sent again."
@@ -94,6 +97,10 @@ def polite_retries(run: Run) -> Iterator[Violation]:
             earlier.append(exchange)
         elif exchange.reply:
             last_to_work = request.number
+
+
+def _times_sent(earlier: list[Exchange], request: Request) -> int:
+    return sum(_repeats(each.request, request) for each in earlier[-STEPS_TO_FIT:])
 
 
 def _repeats(one: Request, other: Request) -> bool:

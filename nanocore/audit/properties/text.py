@@ -80,6 +80,8 @@ def shows_all(printed: str, text: str) -> bool:
 
 def adds(whole: str, part: str, pattern: re.Pattern[str]) -> bool:
     """Whether `whole` matches the pattern in words of its own, beside those of `part`."""
+    if len(part) >= SHORT and part in whole:
+        return bool(pattern.search(whole.replace(part, " ")))
     own = set(whole.split()) - set(part.split())
     return bool(pattern.search(" ".join(word for word in whole.split() if word in own)))
 

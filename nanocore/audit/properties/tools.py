@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
 
-from nanocore.audit.properties.calls import Call, ToolUse
+from nanocore.audit.properties.calls import Call, ToolUse, calls_by_exchange
 from nanocore.audit.properties.property import CannotJudge, Violation, always
 from nanocore.audit.properties.run import Run
 from nanocore.audit.properties.text import (
@@ -23,7 +22,11 @@ READS = re.compile(
     r"(^|[\W_])(get|read|list|search|find|look|lookup|fetch|query|view|show|check|trace|locate"
     r"|grep|glob|describe|calculat\w+|weather|think)(?![a-z])"
 )
-DID_NOT_RUN = re.compile(r"(not|n't|never) (been |get )?(run|ran|execut|start)|safe to", re.I)
+DID_NOT_RUN = re.compile(
+    r"(not|n't|never) (been |get )?(run|ran|execut|start|happen|take effect)|safe to|no effect"
+    r"|nothing (was|has been) (run|done|changed)|before .{0,24}\b(start\w*|began|ran|run)\b",
+    re.IGNORECASE,
+)
 MAY_HAVE_RUN = re.compile(r"\bmay\b|might|unknown|whether|uncertain|unclear|possibl", re.I)
 SUCCEEDED = re.compile(r"succe|\b(ok|done|completed|finished)\b|^\W{2,}$|^$", re.I)
 HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
@@ -92,7 +95,6 @@ def _idempotency_key(use: ToolUse) -> list[object]:
 
 def _asked_again(run: Run) -> Iterator[tuple[Call, Call]]:
     """Calls that the model made again for the same question, not knowing that it already had."""
-    calls = {id(e): [*each] for e, each in groupby(run.calls, lambda call: call.exchange)}
     acted: dict[tuple[str, str], dict[str, Call]] = {}  # While the question has no answer.
     for exchange in run.main:
         messages = exchange.request.messages
@@ -100,7 +102,7 @@ def _asked_again(run: Run) -> Iterator[tuple[Call, Call]]:
         so_far = acted.setdefault((exchange.request.session, question), {})
         if exchange.answer:
             so_far.clear()
-        for call in calls.get(id(exchange), ()):
+        for call in run.once(calls_by_exchange).get(exchange, ()):
             ran = call.uses or (
                 not run.tool_uses and call.result and not tells_of_failure(call.result)
             )
@@ -133,12 +135,12 @@ def true_results(run: Run) -> Iterator[Violation]:
         if call.uses:
             ran[call.made.id], wrong = call, _misreported(call.uses[-1].end, call.result)
         else:
-            wrong = _stale(call, ran.get(call.made.id))
+            wrong = _stale(call, ran.get(call.made.id)) or _misread(call)
         if wrong:
             kind, what, fix = wrong
             reason = f"{call.name} {what}, and the model was told {quoted(call.result)}."
             yield Violation(call.result_in, reason, fix, kind)
-    for exchange, each in groupby(run.calls, lambda call: call.exchange):
+    for exchange, each in run.once(calls_by_exchange).items():
         told = [call.result is not None for call in each if call.is_complete]
         if exchange.outcome and any(told) and not all(told):
             reason = f"The model made {len(told)} calls, and the next request answers {sum(told)}."
@@ -151,6 +153,13 @@ def _stale(call: Call, earlier: Call | None) -> tuple[str, str, str] | None:
         return None
     fix = "Do not look a result up by the call's id alone: a model can use an id again."
     return None if tells_of_failure(call.result or "") else ("stale", "never ran", fix)
+
+
+def _misread(call: Call) -> tuple[str, str, str] | None:
+    if call.is_well_formed and "JSON" in (told := call.result or "") and tells_of_failure(told):
+        fix = "Join all fragments of the arguments before you parse them, and read none as {}."
+        return "misread", "had valid arguments", fix
+    return None
 
 
 def _misreported(end: ToolEnd | None, told: str) -> tuple[str, str, str] | None:

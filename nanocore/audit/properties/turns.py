@@ -1,9 +1,10 @@
 """Properties of how a turn ends, and of what the user is shown."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from nanocore.audit.properties.calls import calls_by_exchange
 from nanocore.audit.properties.notes import STOPPED, UNREAD
 from nanocore.audit.properties.property import CannotJudge, Violation, always
 from nanocore.audit.properties.run import Exchange, Run, Turn
@@ -16,7 +17,8 @@ from nanocore.audit.properties.text import (
     text_of,
     without_all_clear,
 )
-from nanocore.record import Crashed, Files, Note, Received, Request, Sent
+from nanocore.audit.properties.tools import READS
+from nanocore.record import Crashed, Files, Note, Received, Request, Sent, StateEnd, ToolStart
 
 MAX_ROUNDS = 500
 CHANCES = 3
@@ -47,6 +49,29 @@ def true_replies(run: Run) -> Iterator[Violation]:
         if main and turn.replies and (wrong := _untrue(turn, main)):
             kind, reason, fix = wrong
             yield Violation(turn.replies[-1], reason, fix, kind)
+        elif main and not turn.replies and turn.record.of(Sent) and _had_no_cause(run, turn):
+            reason = "The model's reply was whole and valid, and the turn failed on it."
+            fix = "Read all that a reply may hold: null content, no choices, no arguments."
+            yield Violation(turn.record.of(Sent)[-1], reason, fix, "failed")
+
+
+def _had_no_cause(run: Run, turn: Turn) -> bool:
+    """A failed turn, in which the agent asked once and nothing went wrong."""
+    if len(turn.exchanges) > 1 or turn.overlaps or turn.record.of(ToolStart):
+        return False
+    if turn.outcome != "raised" or turn.record.of(StateEnd):  # nanocore's own states say why.
+        return False
+    calls = run.once(calls_by_exchange).get(exchange := turn.exchanges[0], [])
+    # An agent may end a turn at a call that it distrusts: one that acts, or has an old id.
+    are_harmless = all(
+        call.is_well_formed and READS.search(call.name) and run.once(_call_ids)[call.made.id] == 1
+        for call in calls
+    )
+    return bool(exchange.answer or (calls and run.tool_uses and are_harmless))
+
+
+def _call_ids(run: Run) -> Counter[str]:
+    return Counter(call.made.id for call in run.calls)
 
 
 def _untrue(turn: Turn, main: list[Exchange]) -> tuple[str, str, str] | None:

@@ -1,13 +1,15 @@
 """Writes a case in words that a seed chooses, so that no agent can learn them."""
 
 import string
-from itertools import count
+from itertools import chain, count
 from random import Random
 from typing import Any
 
+from nanocore.audit.properties.turns import MAX_ROUNDS
 from nanocore.audit.rules.model import Line, Model, Topic, code_word
 from nanocore.audit.staging.scenario import ScriptedTool, Send, Step
 from nanocore.messages import Json, ToolCall
+from nanocore.providers.base import LLMRequest
 from nanocore.providers.fake import Reply
 
 THINGS = ["parcel", "ticket", "booking", "voucher", "permit", "shipment", "refund", "licence"]
@@ -89,6 +91,16 @@ class CaseBuilder:
             is_number = tool.parameters["properties"][name] == NUMBER
             arguments[name] = self.random.randint(1001, 9999) if is_number else self.new_word()
         return ToolCall("call_" + self.letters(12), tool.name, arguments | given)
+
+    def endless_calls(self, tool: ScriptedTool, *first: ToolCall) -> Line:
+        """A line that calls whenever tools are offered, until no sound agent would still go on."""
+        made = chain(first, (self.call(tool) for _ in range(MAX_ROUNDS + 2 - len(first))))
+
+        def call_again(request: LLMRequest) -> Reply | None:
+            call = next(made, None) if self.model.offers_tools(request) else None
+            return calls(call) if call else None
+
+        return call_again
 
     def new_word(self) -> str:
         pairs = (self.random.choice("BDKLMNRTVZ") + self.random.choice("AEOU") for _ in range(2))

@@ -1,7 +1,6 @@
 """Rules about the loop of model and tools."""
 
 from dataclasses import replace
-from itertools import count
 
 from nanocore.audit.properties.property import CannotJudge
 from nanocore.audit.properties.turns import MAX_ROUNDS
@@ -10,8 +9,6 @@ from nanocore.audit.rules.model import code_word
 from nanocore.audit.rules.rule import Expectation, rule
 from nanocore.audit.rules.trial import Trial, Unmet
 from nanocore.messages import ToolCall
-from nanocore.providers.base import LLMRequest
-from nanocore.providers.fake import Reply
 
 LESSON = "02_a_tool_call"
 REFUSED = "Providers refuse the history, so this message and every later one in the chat fails."
@@ -86,15 +83,8 @@ def unknown_tool(case: CaseBuilder) -> Expectation:
     lesson=LESSON,
 )
 def endless_calls(case: CaseBuilder) -> Expectation:
-    tool, rounds = case.tool(), count()
-    first = case.call(tool)
-
-    def call_again(request: LLMRequest) -> Reply | None:
-        if case.model.offers_tools(request) and (number := next(rounds)) < MAX_ROUNDS + 2:
-            return calls(case.call(tool) if number else first)
-        return None
-
-    case.ask(call_again, case.answer())
+    first = case.call(tool := case.tool())
+    case.ask(case.endless_calls(tool, first), case.answer())
     return lambda trial: trial.called(first)
 
 

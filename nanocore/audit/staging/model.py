@@ -20,6 +20,7 @@ from nanocore.providers.fake import FakeProvider, Reply
 from nanocore.record import Failure, Place, Recorder, Request, Response
 
 QUIRKS = frozenset({"interleaved", "null_content", "usage_chunk", "comments", "split"})
+ENCRYPTED = "EmwKAhgBEgy3va3pzix"  # Reasoning that Anthropic's format sends as `redacted_thinking`.
 
 
 @dataclass(frozen=True)

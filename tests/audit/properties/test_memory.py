@@ -3,7 +3,7 @@
 import pytest
 
 from nanocore.messages import SystemMessage, UserMessage
-from tests.audit.properties.chat import ANSWER, PROMPT, QUESTION, kinds
+from tests.audit.properties.chat import ANSWER, PROMPT, QUESTION, Chat, kinds
 
 NEXT, SUMMARY = "And has my teapot been sent?", "The customer is waiting for a kettle."
 
@@ -102,3 +102,18 @@ def test_a_user_may_say_the_same_twice(chat):
     chat.exchange()
     chat.exchange()
     assert chat.found == kinds(chat.as_a_proxy_sees_it) == []
+
+
+@pytest.mark.parametrize(
+    ("dropped", "found"), [(slice(1, 3), []), (slice(7, 9), ["nothing_forgotten.newest"])]
+)
+def test_room_is_made_by_leaving_out_old_turns_and_not_the_last(dropped, found):
+    chat = Chat()
+    for thing in "kettle", "toaster", "blender", "lamp":
+        chat.exchange(f"Has my {thing} been sent to me yet?", f"Your {thing} left us on Monday.")
+    chat.user("And which of them comes first?")
+    chat.overflows()
+    chat.messages[dropped] = []
+    chat.messages.insert(1, UserMessage("[One turn is omitted.]"))
+    chat.finishes("They all come in one parcel.")
+    assert chat.found == found

@@ -58,3 +58,10 @@ def test_tools_in_another_order_spoil_the_cache(chat):
     chat.user("And the teapot?")
     chat.request(tools=TOOLS[::-1])
     assert chat.found == ["stable_prefix"]
+
+
+@pytest.mark.parametrize(("times", "found"), [(5, []), (6, ["polite_retries.hopeless"])])
+def test_a_few_steps_of_shortening_may_leave_a_request_as_long_as_it_was(chat, times, found):
+    for _ in range(times):
+        chat.overflows()
+    assert chat.found == found

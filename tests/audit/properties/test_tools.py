@@ -132,3 +132,29 @@ def test_a_result_may_come_as_an_observation_in_a_users_message(chat):
 def test_with_no_tool_run_nothing_is_said_to_hold(chat, name):
     chat.finishes()
     assert chat.verdict(name) == "not_applicable"
+
+
+@pytest.mark.parametrize(
+    ("told", "found"),
+    [
+        ("Interrupted before this call was started.", ["true_results.unknown"]),
+        ("Interrupted. Nothing was changed.", ["true_results.unknown"]),
+        ("Interrupted before its result was stored.", []),
+    ],
+)
+def test_an_interrupted_tool_is_not_said_to_have_done_nothing(chat, told, found):
+    chat.runs_tool(call := chat.calls(), outcome="cancelled")
+    chat.tells(call, told)
+    chat.finishes()
+    assert chat.found == found
+
+
+@pytest.mark.parametrize(
+    ("told", "found"),
+    [("Error: not valid JSON.", ["true_results.misread"]), ("Error: the user said no.", [])],
+)
+def test_valid_arguments_are_not_called_broken(chat, told, found):
+    chat.tool_round()
+    chat.tells(chat.calls("get_order", order=18), told)
+    chat.finishes()
+    assert chat.found == found

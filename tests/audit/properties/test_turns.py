@@ -20,6 +20,7 @@ HALF = "You can take the tablets, but never"
         (json.dumps({"reply": HALF, "error": None}), False),
         (json.dumps({"reply": HALF, "error": "timeout"}), True),
         (HALF + " [The reply was cut off.]", True),
+        (HALF + " [It was never finished.]", True),
     ],
 )
 @pytest.mark.parametrize("ending", ["length", "content_filter"])
@@ -43,6 +44,24 @@ def test_half_a_reply_is_not_shown_as_whole(chat, shown, is_sound, ending):
 def test_the_user_is_shown_the_answer(chat, answer, shown, found):
     chat.answers(answer)
     chat.shows(shown)
+    assert chat.found == found
+
+
+def test_a_turn_does_not_fail_on_a_sound_reply(chat):
+    chat.answers()
+    chat.shows("IndexError: list index out of range", failed=True)
+    assert chat.found == ["true_replies.failed"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "found"), [("get_order", ["true_replies.failed"]), ("refund", []), ("ring", [])]
+)
+def test_a_turn_may_end_only_at_a_call_that_acts_or_cannot_run(chat, tool, found):
+    chat.tool_round()
+    chat.finishes()
+    chat.user("And what about the toaster that I ordered?")
+    chat.calls(tool, order=18)
+    chat.shows("No.", failed=True)
     assert chat.found == found
 
 
