@@ -29,7 +29,7 @@ def valid_requests(run: Run) -> Iterator[Violation]:
         request, failure = exchange.request, exchange.failure
         faults = [f"messages[{at}] {fault}" for at, fault in _pairing_faults(exchange)]
         if failure and failure.invalid:
-            faults.insert(0, (failure.error or "").rstrip("."))
+            faults.insert(0, (failure.error or "").removeprefix("invalid request: ").rstrip("."))
         if faults:
             is_pairing = any("result" in fault for fault in faults)
             fix = (
