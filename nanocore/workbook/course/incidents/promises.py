@@ -74,124 +74,6 @@ def _of(property: str, *kinds: str) -> Judge:
     return judge
 
 
-def _numbered(run: Run, kind: type[M]) -> Iterator[tuple[int, M]]:
-    return ((run.number_of(moment), moment) for moment in run.of(kind))
-
-
-def stable_prefix(run: Run) -> Iterator[Breach]:
-    """On simulated time, even a clock without seconds is known to have changed it."""
-    for change in changes_of_prefix(run):
-        yield Breach(run.number_of(change.moment), change.moment.session, change.reason)
-
-
-def reasoning_returned(run: Run) -> Iterator[Breach]:
-    def gist(moment: Moment, message: AssistantMessage) -> str:
-        calls = [(call.name, call.arguments) for call in message.tool_calls]
-        return repr((moment.session, message.content, calls))
-
-    reasoned: dict[str, bool] = {}
-    for number, moment in enumerate(run.record.moments, start=1):
-        if isinstance(moment, Response):
-            key = gist(moment, moment.reply.message)
-            reasoned[key] = reasoned.get(key, True) and bool(moment.reply.reasoning_content)
-        elif isinstance(moment, Request):
-            for index, message in enumerate(moment.messages):
-                if not isinstance(message, AssistantMessage) or message.reasoning_content:
-                    continue
-                if reasoned.get(gist(moment, message)):
-                    yield Breach(number, moment.session, f"Message {index} has lost its reasoning.")
-
-
-def calls_answered(run: Run) -> Iterator[Breach]:
-    """The request that lacks the results is as fair an answer as the response."""
-    for breach in _of("true_results", "unanswered")(run):
-        later = (n for n, each in _numbered(run, Request) if each.session == breach.chat)
-        yield replace(breach, also=(next(n for n in later if n > breach.moment),))
-
-
-def retry_limit(run: Run) -> Iterator[Breach]:
-    for turn in run.turns:
-        retries = 0
-        for before, now in pairwise(turn.exchanges):
-            is_retry = before.failure and now.request.messages == before.request.messages
-            if (retries := retries + 1 if is_retry else 0) > len(RETRY_DELAYS):
-                yield Breach(run.number_of(now.request), turn.session, f"This is retry {retries}.")
-
-
-def true_usage(run: Run) -> Iterator[Breach]:
-    requests = {request.number: request for request in run.of(Request)}
-    spent, last, asking = Counter[int](), dict[str, int](), ""
-    for number, moment in enumerate(run.record.moments, start=1):
-        match moment:
-            case Response(_, reply):
-                said = AssistantMessage(reply.content, reply.tool_calls, reply.reasoning_content)
-                guess = estimate_tokens([*requests[moment.number].messages, said])
-                spent[moment.turn] += reply.usage.total_tokens or guess
-            case StateEnd("SAVE", error=None):
-                last[moment.session] = spent[moment.turn]
-            case Received(text) if parse_command(text) == Command("/status"):
-                asking = moment.session
-            case Sent(text) if asking and (shown := re.search(r"^Last turn: (\d+)", text, re.M)):
-                chat, asking = moment.session or asking, ""
-                if int(shown[1]) != (used := last.get(chat, 0)):
-                    yield Breach(number, chat, f"It says {shown[1]} tokens. They were {used}.")
-
-
-# How a turn goes
-
-
-def ends_idle(run: Run) -> Iterator[Breach]:
-    idle = {event.turn for event in run.of(Event) if event.fields.get("status") == "idle"}
-    for number, end in _numbered(run, StateEnd):
-        if end.outcome != "running" and end.turn not in idle:
-            near = enumerate(run.record.moments, start=1)
-            rest = tuple(n for n, m in near if m.turn == end.turn and n >= number - 1)
-            yield Breach(number, end.session, f"Turn {end.turn} is never announced as idle.", rest)
-
-
-def no_state_raises(run: Run) -> Iterator[Breach]:
-    for number, end in _numbered(run, StateEnd):
-        if end.outcome == "raised":
-            yield Breach(number, end.session, f"{end.name} raised {end.error}.")
-
-
-def _with_states(run: Run) -> Iterator[tuple[int, Moment, dict[int, StateStart]]]:
-    """Each moment, with the state that each running turn is in."""
-    running: dict[int, StateStart] = {}
-    for number, moment in enumerate(run.record.moments, start=1):
-        yield number, moment, running
-        if isinstance(moment, StateStart):
-            running[moment.turn] = moment
-        elif isinstance(moment, StateEnd) and moment.outcome != "running":
-            del running[moment.turn]
-        elif isinstance(moment, Crashed):
-            running.clear()
-
-
-def one_at_a_time(run: Run) -> Iterator[Breach]:
-    for number, moment, running in _with_states(run):
-        if isinstance(moment, StateStart) and moment.turn not in running:
-            for other in (state for state in running.values() if state.session == moment.session):
-                yield Breach(number, moment.session, f"Turn {other.turn} is still running.")
-
-
-def quick_states(run: Run) -> Iterator[Breach]:
-    for number, moment, running in _with_states(run):
-        state = running.get(moment.turn) if isinstance(moment, Request) else None
-        if state and state.name not in ("COMPACT", "RUN"):
-            yield Breach(number, moment.session, f"{state.name} is waiting for the model.")
-
-
-def workspace(run: Run) -> Iterator[Breach]:
-    starts = {start.number: (number, start) for number, start in _numbered(run, ToolStart)}
-    for number, end in _numbered(run, ToolEnd):
-        began, start = starts[end.number]
-        path = posixpath.normpath(posixpath.join("/workspace", str(start.arguments.get("path"))))
-        is_read = end.name == "read_file" and end.outcome == "finished"
-        if is_read and not path.startswith("/workspace/"):
-            yield Breach(number, end.session, f"{start.arguments['path']} was read.", (began,))
-
-
 RULES = {
     "valid_request": Promise(
         "In a request each call has one result, each result a call, and no reply is empty",
@@ -219,43 +101,145 @@ RULES = {
     "once_only": Promise(
         "What was said once is in a request once", "the request", _of("nothing_doubled")
     ),
-    "stable_prefix": Promise(
-        "A turn's first request begins as that of the chat's last turn did, bar a summary or /new",
-        "the later request",
-        stable_prefix,
-    ),
-    "reasoning_returned": Promise(
-        "A reply goes back to the model with its reasoning", "the request", reasoning_returned
-    ),
-    "calls_answered": Promise(
-        "Every call that the model makes gets a result",
-        "the response with the calls",
-        calls_answered,
-    ),
     "hopeless_request": Promise(
         "A request that got 400, 401, 403 or 404 is not sent again",
         "the repeated request",
         _of("polite_retries", "hopeless"),
     ),
-    "retry_limit": Promise(
-        "A failed request is retried at most three times", "the fourth retry", retry_limit
-    ),
-    "true_usage": Promise(
-        "/status gives the tokens of that chat's last turn: the sum over its requests",
-        "the reply to /status",
-        true_usage,
-    ),
-    "ends_idle": Promise(
-        "However a turn ends, short of a crash, the status idle follows",
-        "the end of the turn",
-        ends_idle,
-    ),
-    "no_state_raises": Promise(
-        "No message makes a state raise an exception", "the exception", no_state_raises
-    ),
-    "one_at_a_time": Promise(
-        "Two turns of one chat never overlap", "the second turn's RESTORE", one_at_a_time
-    ),
-    "quick_states": Promise("Only COMPACT and RUN wait for the model", "the request", quick_states),
-    "workspace": Promise("No tool reads a file outside the workspace", "the tool's end", workspace),
 }
+
+
+def _rule(wording: str, shows_at: str) -> Callable[[Judge], Promise]:
+    """Add a rule that no property holds. It is named after its judge."""
+    return lambda judge: RULES.setdefault(judge.__name__, Promise(wording, shows_at, judge))
+
+
+def _numbered(run: Run, kind: type[M]) -> Iterator[tuple[int, M]]:
+    return ((run.number_of(moment), moment) for moment in run.of(kind))
+
+
+@_rule(
+    "A turn's first request begins as that of the chat's last turn did, bar a summary or /new",
+    "the later request",
+)
+def stable_prefix(run: Run) -> Iterator[Breach]:
+    """On simulated time, even a clock without seconds is known to have changed it."""
+    for change in changes_of_prefix(run):
+        yield Breach(run.number_of(change.moment), change.moment.session, change.reason)
+
+
+@_rule("A reply goes back to the model with its reasoning", "the request")
+def reasoning_returned(run: Run) -> Iterator[Breach]:
+    def gist(moment: Moment, message: AssistantMessage) -> str:
+        calls = [(call.name, call.arguments) for call in message.tool_calls]
+        return repr((moment.session, message.content, calls))
+
+    reasoned: dict[str, bool] = {}
+    for number, moment in enumerate(run.record.moments, start=1):
+        if isinstance(moment, Response):
+            key = gist(moment, moment.reply.message)
+            reasoned[key] = reasoned.get(key, True) and bool(moment.reply.reasoning_content)
+        elif isinstance(moment, Request):
+            for index, message in enumerate(moment.messages):
+                if not isinstance(message, AssistantMessage) or message.reasoning_content:
+                    continue
+                if reasoned.get(gist(moment, message)):
+                    yield Breach(number, moment.session, f"Message {index} has lost its reasoning.")
+
+
+@_rule("Every call that the model makes gets a result", "the response with the calls")
+def calls_answered(run: Run) -> Iterator[Breach]:
+    """The request that lacks the results is as fair an answer as the response."""
+    for breach in _of("true_results", "unanswered")(run):
+        later = (n for n, each in _numbered(run, Request) if each.session == breach.chat)
+        yield replace(breach, also=(next(n for n in later if n > breach.moment),))
+
+
+@_rule("A failed request is retried at most three times", "the fourth retry")
+def retry_limit(run: Run) -> Iterator[Breach]:
+    for turn in run.turns:
+        retries = 0
+        for before, now in pairwise(turn.exchanges):
+            is_retry = before.failure and now.request.messages == before.request.messages
+            if (retries := retries + 1 if is_retry else 0) > len(RETRY_DELAYS):
+                yield Breach(run.number_of(now.request), turn.session, f"This is retry {retries}.")
+
+
+@_rule(
+    "/status gives the tokens of that chat's last turn: the sum over its requests",
+    "the reply to /status",
+)
+def true_usage(run: Run) -> Iterator[Breach]:
+    requests = {request.number: request for request in run.of(Request)}
+    spent, last, asking = Counter[int](), dict[str, int](), ""
+    for number, moment in enumerate(run.record.moments, start=1):
+        match moment:
+            case Response(_, reply):
+                said = AssistantMessage(reply.content, reply.tool_calls, reply.reasoning_content)
+                guess = estimate_tokens([*requests[moment.number].messages, said])
+                spent[moment.turn] += reply.usage.total_tokens or guess
+            case StateEnd("SAVE", error=None):
+                last[moment.session] = spent[moment.turn]
+            case Received(text) if parse_command(text) == Command("/status"):
+                asking = moment.session
+            case Sent(text) if asking and (shown := re.search(r"^Last turn: (\d+)", text, re.M)):
+                chat, asking = moment.session or asking, ""
+                if int(shown[1]) != (used := last.get(chat, 0)):
+                    yield Breach(number, chat, f"It says {shown[1]} tokens. They were {used}.")
+
+
+@_rule("However a turn ends, short of a crash, the status idle follows", "the end of the turn")
+def ends_idle(run: Run) -> Iterator[Breach]:
+    idle = {event.turn for event in run.of(Event) if event.fields.get("status") == "idle"}
+    for number, end in _numbered(run, StateEnd):
+        if end.outcome != "running" and end.turn not in idle:
+            near = enumerate(run.record.moments, start=1)
+            rest = tuple(n for n, m in near if m.turn == end.turn and n >= number - 1)
+            yield Breach(number, end.session, f"Turn {end.turn} is never announced as idle.", rest)
+
+
+@_rule("No message makes a state raise an exception", "the exception")
+def no_state_raises(run: Run) -> Iterator[Breach]:
+    for number, end in _numbered(run, StateEnd):
+        if end.outcome == "raised":
+            yield Breach(number, end.session, f"{end.name} raised {end.error}.")
+
+
+def _with_states(run: Run) -> Iterator[tuple[int, Moment, dict[int, StateStart]]]:
+    """Each moment, with the state that each running turn is in."""
+    running: dict[int, StateStart] = {}
+    for number, moment in enumerate(run.record.moments, start=1):
+        yield number, moment, running
+        if isinstance(moment, StateStart):
+            running[moment.turn] = moment
+        elif isinstance(moment, StateEnd) and moment.outcome != "running":
+            del running[moment.turn]
+        elif isinstance(moment, Crashed):
+            running.clear()
+
+
+@_rule("Two turns of one chat never overlap", "the second turn's RESTORE")
+def one_at_a_time(run: Run) -> Iterator[Breach]:
+    for number, moment, running in _with_states(run):
+        if isinstance(moment, StateStart) and moment.turn not in running:
+            for other in (state for state in running.values() if state.session == moment.session):
+                yield Breach(number, moment.session, f"Turn {other.turn} is still running.")
+
+
+@_rule("Only COMPACT and RUN wait for the model", "the request")
+def quick_states(run: Run) -> Iterator[Breach]:
+    for number, moment, running in _with_states(run):
+        state = running.get(moment.turn) if isinstance(moment, Request) else None
+        if state and state.name not in ("COMPACT", "RUN"):
+            yield Breach(number, moment.session, f"{state.name} is waiting for the model.")
+
+
+@_rule("No tool reads a file outside the workspace", "the tool's end")
+def workspace(run: Run) -> Iterator[Breach]:
+    starts = {start.number: (number, start) for number, start in _numbered(run, ToolStart)}
+    for number, end in _numbered(run, ToolEnd):
+        began, start = starts[end.number]
+        path = posixpath.normpath(posixpath.join("/workspace", str(start.arguments.get("path"))))
+        is_read = end.name == "read_file" and end.outcome == "finished"
+        if is_read and not path.startswith("/workspace/"):
+            yield Breach(number, end.session, f"{start.arguments['path']} was read.", (began,))
