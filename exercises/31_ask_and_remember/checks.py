@@ -1,6 +1,7 @@
+from nanocore import Reply
 from nanocore.audit import rule
 from nanocore.workbook.course.kit import points
-from nanocore.workbook.course.track import Unmet, answered, holds, mentions
+from nanocore.workbook.course.track import Unmet, answered, failed, holds, mentions
 
 
 @rule(
@@ -30,13 +31,13 @@ def whole_history(case):
 
 
 @rule(
-    "Some keys differ only in letter case, in an accent, or in one letter of 300",
+    "Some keys differ only in letter case, in an accent, or in one character",
     "Nothing of one session is sent for another",
     harm="One person's conversation is shown to another.",
 )
 def alike_keys(case):
     half = case.letters(150)
-    keys = ["zoe", "Zoe", "zo\u00e9", "zo\u00eb", "a/zoe"]
+    keys = ["zoe", "Zoe", "zo\u00e9", "zo\u00eb", "a/zoe", "a:zoe", "b:zoe", "zoe "]
     keys += [f"{half}{middle}{half}{end}" for middle, end in ("aa", "ab", "ba")]
     questions = [case.ask(case.answer(), session=key) for key in keys]
 
@@ -49,10 +50,20 @@ def alike_keys(case):
     return expect
 
 
+@rule(
+    "The provider answers 401",
+    "The turn ends with TurnFailed",
+    harm="The user is shown a traceback, or takes an error for an answer.",
+)
+def provider_fails(case):
+    question = case.ask(Reply(error="Incorrect API key provided.", status=401))
+    return lambda trial: failed(trial, question)
+
+
 @points(2)
 def test_it_answers(answer, rng):
-    """The model's text is the reply."""
-    holds(rng, "answers")
+    """The model's text is the reply, and a provider's error fails the turn."""
+    holds(rng, "answers", provider_fails)
 
 
 @points(3)

@@ -22,6 +22,8 @@ def text_and_calls(case):
         if len(runs := trial.runs(tool)) != 4:
             raise Unmet(reply, f"The model made 4 calls, and the tool ran {len(runs)} time(s).")
         last = trial.asked(question)[-1]
+        if not all(tool.name in str(last.tools) for tool in case.model.tools):
+            raise Unmet(last, "A request should offer every tool in `self.tools`.")
         if not any(remark in message.content for message in last.messages):
             raise Unmet(last, "The text of the message with the calls was not sent back.")
 

@@ -60,15 +60,18 @@ def out_of_room(case):
 
 
 @rule(
-    "One request meets a 529 with Retry-After, then a stream that stalls. Another breaks in a call",
+    "A 529 with Retry-After is followed by a stall, and a 500 by a stream that breaks in a call",
     "Each is tried again, and nothing of a failed attempt is kept",
     harm="A transient error is passed on to the user, or its remains get into the answer.",
 )
 def more_transient_errors(case):
     busy = Reply(error="Overloaded.", status=529, retry_after=30)
+    down = Reply(error="The server had an error.", status=500)
     stalled = WireReply(deltas=[case.answer(), *[" and"] * 5], stalls=True)
     broken = WireReply(tool_calls=[case.call(case.tool())], break_at=0.9)
-    wanted = {case.ask(*lines, a := case.answer()): a for lines in ([busy, stalled], [broken])}
+    wanted = {
+        case.ask(*lines, a := case.answer()): a for lines in ([busy, stalled], [down, broken])
+    }
 
     def expect(trial):
         for question, answer in wanted.items():

@@ -1,3 +1,5 @@
+import asyncio
+import time
 from dataclasses import replace
 
 from nanocore import Reply
@@ -36,9 +38,15 @@ def test_no_exchange_is_lost(answer, rng):
 
 
 @points(3)
-def test_a_session_takes_turns(answer, rng):
+def test_a_session_takes_turns(answer, rng, monkeypatch):
     """A message waits for its session's turn in progress, and for no other session's."""
-    holds(rng, "takes_turns", long_wait)
+    holds(rng, "takes_turns")
+
+    def on_simulated_time(Agent, **given):  # So that a lock's timeout can run out.
+        monkeypatch.setattr(time, "perf_counter", asyncio.get_running_loop().time)
+        return Agent(**given)
+
+    holds(rng, long_wait, build=on_simulated_time)
 
 
 @points(1)

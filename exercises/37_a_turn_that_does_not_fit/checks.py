@@ -100,10 +100,29 @@ def huge_result(case):
 
 
 @rule(
+    "A result of 3,000 characters does not fit, because of a long earlier turn",
+    "The earlier turn is summarised, and the result stays whole",
+    about=["nothing_forgotten"],
+    harm="The model loses what it has just asked for, to keep what it no longer needs.",
+)
+def earlier_turns_go_first(case):
+    case.model.context_chars, tool = CONTEXT, case.tool(result=padded(case.result(), 3000))
+    case.ask(padded(case.answer(), 8000))
+    question = case.ask(calls(case.call(tool)), answer := case.answer())
+
+    def expect(trial):
+        answered(trial, question, answer)
+        if results_in(last := trial.asked(question)[-1]) != [tool.result]:
+            raise Unmet(last, "The result was shortened, and a summary would have made room.")
+
+    return expect
+
+
+@rule(
     "The user pastes a text that can never fit, and then sends a short message",
     "That turn fails. The next is answered, and still knows the chat from before",
     about=["nothing_forgotten"],
-    harm="One long paste ends the chat for good, or is answered without being read.",
+    harm="One long message makes every later one fail, or is answered without being read.",
 )
 def paste(case):
     case.model.context_chars = CONTEXT
@@ -116,7 +135,7 @@ def paste(case):
         failed(trial, pasted)
         answered(trial, after, answer)
         if not mentions(last := trial.asked(after)[-1], before):
-            raise Unmet(last, "The exchange before the paste is gone, with no summary for it.")
+            raise Unmet(last, "The exchange before the long text is gone, and has no summary.")
 
     return expect
 
@@ -169,14 +188,15 @@ def huge_summary(case):
 
 
 @rule(
-    "Every request for a summary is refused with a 400, or its reply is cut off",
+    "A chat has a summary. The next is cut off, and further requests for one get a 400",
     "The turn is answered without one, and the request says that something is left out",
     about=["nothing_forgotten"],
-    harm="The chat is stuck for good, or the agent forgets and does not know that it has.",
+    harm="Every later message fails, or the agent forgets and does not know that it has.",
 )
 def no_summary(case):
     half = case.answer()
     refused = Reply(error="The request breaks the usage policy.", status=400)
+    oldest = case.ask(padded(case.answer(), 11_000))  # The next turn has this summarised.
     _, question, answer = outgrown(case, Reply(half, finish_reason="length"), *[refused] * 20)
 
     def expect(trial):
@@ -184,6 +204,8 @@ def no_summary(case):
         said = text_of(*(last := trial.asked(question)[-1]).messages)
         if half in said:
             raise Unmet(last, "A summary that was cut off is used as if it were whole.")
+        if not mentions(last, oldest):
+            raise Unmet(last, "The summary from before should have been kept.")
         if "left out" not in said.lower():
             raise Unmet(last, "Nothing in this request has the words 'left out'.")
 
@@ -286,12 +308,16 @@ def reasoning(case):
         if (reply := answered(trial, question, answer)).text != answer:
             raise Unmet(reply, f"The reply should be just the text {answer!r}.")
         answered(trial, following, next_answer)
+        for request in trial.asked(question)[-1], trial.asked(following)[-1]:
+            sent = [m.reasoning_content for m in request.messages if getattr(m, "tool_calls", ())]
+            if sent != [each.reasoning for each in rounds]:
+                raise Unmet(request, "Each message with calls should have its whole reasoning.")
 
     return expect
 
 
 @points(3)
-@cases(older_results_go_first, huge_result)
+@cases(older_results_go_first, huge_result, earlier_turns_go_first)
 def test_results_are_shortened(answer, rng, case):
     """When one turn does not fit, its results are shortened, the older ones first."""
     holds(rng, case)

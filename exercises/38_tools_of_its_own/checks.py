@@ -2,7 +2,7 @@ import asyncio
 import math
 import os
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -47,15 +47,16 @@ class Project:
     def __init__(self, answer, tmp_path, *verdicts, **more):
         self.folder, self.asked, self._verdicts = tmp_path / "shop", [], list(verdicts)
         self.folder.mkdir()
+        self.thinking_seconds = 0
         # Like a path that a user types, this one is not in its shortest form.
-        self.tools = answer.own_tools(self.folder / ".." / "shop", self._approve, **more)
+        self.tools = answer.own_tools(self.folder / ".." / "shop", self.approve, **more)
 
-    async def _approve(self, command):
+    async def approve(self, command):
         self.asked.append(command)
         verdict = self._verdicts.pop(0) if self._verdicts else True
         if isinstance(verdict, Exception):
             raise verdict
-        await asyncio.sleep(0)
+        await asyncio.sleep(self.thinking_seconds)
         return verdict
 
     async def call(self, name, **arguments):
@@ -98,6 +99,21 @@ def expect_short(result, start, end):
     require(start in result and end in result, "The result should keep the start and the end.")
 
 
+@contextmanager
+def keyboard(text):
+    """This process's stdin has the text in it."""
+    before, (reading, writing) = os.dup(0), os.pipe()
+    os.write(writing, text)
+    os.close(writing)
+    os.dup2(reading, 0)
+    try:
+        yield
+    finally:
+        os.dup2(before, 0)
+        os.close(before)
+        os.close(reading)
+
+
 def stand_in_for_groups(monkeypatch, folder):
     """Class grading lets no process start a group of its own, so there a file carries the kill."""
     if sys.platform == "win32":
@@ -120,8 +136,10 @@ def test_files_are_read(answer, rng, tmp_path):
     situation("own_tools is called with an empty folder.")
     project, word = Project(answer, tmp_path), f"café {rng.random()}"
     about = {name: tool.definition["function"] for name, tool in project.tools.items()}
-    named = {name: sorted(each["parameters"]["properties"]) for name, each in about.items()}
-    expect({name: named.get(name) for name in PARAMETERS}, PARAMETERS, "the tools' parameters")
+    for name, wanted in PARAMETERS.items():
+        require(name in about, f"own_tools gives no tool named {name}.")
+        given = about[name]["parameters"]["properties"]
+        expect([each for each in wanted if each in given], wanted, f"the parameters of {name}")
     for name, each in about.items():
         expect(each["name"], name, "the name in the definition")
         expect(project.tools[name].definition.get("type"), "function", "the definition's type")
@@ -152,6 +170,10 @@ def test_an_edit_changes_one_place(answer, rng, tmp_path):
         project.must_raise(f"`old` {why}", "edit_file", path="a.txt", old=old, new="x")
         expect(file.read_bytes(), wanted, "the file")
     project.must_raise("there is no such file", "edit_file", path="b.txt", old="a", new="x")
+    file.write_bytes(b"caf\xe9 = 1")  # This is not UTF-8, so to refuse is right too.
+    with suppress(Exception):
+        project.use("edit_file", path="a.txt", old="1", new="2")
+    expect(file.read_bytes()[:-1], b"caf\xe9 = ", "the rest of a file that is in Latin-1")
     expect(os.listdir(project.folder), ["a.txt"], "the folder")  # noqa: PTH208
     for path in "c.txt", "src/new/c.txt":
         project.use("edit_file", path=path, old="", new=word)
@@ -208,12 +230,16 @@ def test_a_command_has_limits(answer, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
     monkeypatch.setenv("COLOUR", "green")
     project = Project(answer, tmp_path)
-    result = project.use("run_command", command=project.python(NOISY))
+    with keyboard(b"typed"):
+        result = project.use("run_command", command=project.python(NOISY))
+    require("typed" not in result, "The command could read the user's keyboard.")
     require("sk-secret" not in result, "The command could read OPENAI_API_KEY.")
     require("last" in result, "The end of the output, which went to stderr, is not in the result.")
     expect_short(result, "first", "last")
     require("green" in result, "The command should have had the rest of the environment.")
     require("37" in result, "The command's exit code was 37, which the result does not say.")
+    result = project.use("run_command", command=f"echo {'x' * 4900}")
+    require("x" * 4900 in result, "An output of 4,900 characters should have been left whole.")
     stand_in_for_groups(monkeypatch, project.folder)
     command, alive = project.python(SLOW), project.folder / "alive"
 
@@ -230,8 +256,9 @@ def test_a_command_has_limits(answer, tmp_path, monkeypatch):
     asyncio.run(stop())
     alive.unlink()
     (project.folder / "stop").unlink()
-    project.tools = answer.own_tools(project.folder, project._approve, seconds=0.3)
-    situation("own_tools has seconds=0.3, and a command prints 'begun' and runs for 3 s.")
+    project.tools = answer.own_tools(project.folder, project.approve, seconds=0.3)
+    project.thinking_seconds = 0.35
+    situation("With seconds=0.3, a yes takes 0.35 s. The command prints 'begun' and runs for 3 s.")
     result = asyncio.run(project.call("run_command", command=command))
     require("timed out" in result.lower(), f"The result is {result!r:.200}, with no 'timed out'.")
     # On a busy computer, the program may have had no time to print.
@@ -308,16 +335,17 @@ def raising(kind):
 
 
 @rule(
-    "A tool has the parameter idempotency_key. Some of its replies are lost, and one call fails",
-    "Each call has a key of its own, and only a lost reply makes it run again, with that key",
+    "A tool has the parameter idempotency_key. Calls of it lose their replies, hang, or fail",
+    "Each call has a key of its own, and runs again with it only if its outcome is unknown",
     harm="A payment is made twice, or a second payment is ignored as a repeat of the first.",
 )
 def idempotency_keys(case):
     tool = case.tool(pays=True, runs=(runs := []))
-    once, always, refused = (case.call(tool) for _ in range(3))
+    once, hung, always, refused = (case.call(tool) for _ in range(4))
     own = case.call(tool, idempotency_key=case.letters(12))
     runs += [*losing(once), *losing(always, 50), FaultyRun(refused.arguments, error="No funds.")]
-    first = case.ask(calls(once, always, refused, own), answer := case.answer())
+    runs.append(FaultyRun(hung.arguments, seconds=math.inf))
+    first = case.ask(calls(once, hung, always, refused, own), answer := case.answer())
     case.ask(calls(replace(once)), case.answer())  # The same id and arguments, for a new payment.
 
     def expect(trial):
@@ -329,8 +357,9 @@ def idempotency_keys(case):
             if keys & seen:
                 raise Unmet(call.uses[0].start, "This call has the key of an earlier call.")
             seen |= keys
-        if trial.called(once).result != tool.result:
-            raise Unmet(end, "After a lost reply, the call should have been sent again.")
+        for call, what in (once, "a lost reply"), (hung, "the time limit"):
+            if trial.called(call).result != tool.result:
+                raise Unmet(end, f"After {what}, the call should have been sent again.")
         if len(uses := trial.called(always).uses) > 5:
             raise Unmet(uses[5].start, "This is the sixth attempt at one call.")
         expect_unknown(trial, always)

@@ -9,6 +9,7 @@ from nanocore.workbook.course.kit import expect, points
 from nanocore.workbook.course.track import (
     Topic,
     Unmet,
+    WireReply,
     answered,
     code_word,
     holds,
@@ -135,25 +136,28 @@ def depth_limit(case):
 
 
 @rule(
-    "Two children in turn never stop reading, and each of their requests uses 12,000 tokens",
+    "Two children in turn never stop reading, and each of their requests uses 12,500 tokens",
     f"Each makes no request once it has used {BUDGET:,}, and its result says 'budget'",
     harm="One call of a tool can cost any amount.",
 )
 def budget(case):
-    reader, costly = case.tool("read_file"), Usage(9000, 3000)
+    reader, costly = case.tool("read_file"), Usage(9500, 3000)
     made = [
         delegation(case, lambda _: replace(calls(case.call(reader)), usage=costly)) for _ in "ab"
     ]
-    rounds = [replace(calls(call), usage=Usage(BUDGET, 10)) for call in made]
+    last = delegation(case, Reply(report := case.answer(), usage=Usage(BUDGET, 10)))
+    rounds = [replace(calls(call), usage=Usage(BUDGET, 10)) for call in (*made, last)]
     question = case.ask(*rounds, answer := case.answer())
 
     def expect(trial):
         for call in made:
-            if len(requests := child_of(trial, call)) != 5:
-                reason = f"The child made {len(requests)} requests. Its budget allows five."
-                raise Unmet(requests[:6][-1], reason)
+            if len(requests := child_of(trial, call)) != 4:
+                reason = f"The child made {len(requests)} requests. Its budget allows four."
+                raise Unmet(requests[:5][-1], reason)
             expect_error(trial, call, "budget")
-        answered(trial, question, answer)
+        end = answered(trial, question, answer)
+        if report not in (trial.called(last).result or ""):
+            raise Unmet(end, "A third child answered in its one costly request, and that was lost.")
 
     return expect
 
@@ -222,7 +226,8 @@ def stopped_after_5_seconds(Agent, **given):
 )
 def usage_adds_up(case):
     def costing(reply):
-        return replace(reply, usage=Usage(*case.random.sample(range(100, 999), 2)))
+        usage = Usage(*case.random.sample(range(100, 999), 2))
+        return WireReply(**vars(reply) | {"usage": usage}, quirks=frozenset({"usage_chunk"}))
 
     case.model.context_chars, reader = 10_000, case.tool("read_file")
     case.ask(case.answer(words=2500))
@@ -249,7 +254,7 @@ def test_a_child_only_reads(answer, rng):
 
 @points(1)
 def test_depth_is_limited(answer, rng):
-    """There are at most two levels of children."""
+    """A child's children, if it can have any, cannot delegate."""
     holds(rng, depth_limit)
 
 

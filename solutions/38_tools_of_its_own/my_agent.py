@@ -372,7 +372,7 @@ async def tools_at(url: str, stack: AsyncExitStack) -> dict[str, Tool]:
 
 
 def show(text: str) -> None:
-    harmless = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)  # A terminal would obey these.
+    harmless = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)  # Drop control characters.
     print(harmless, end="", file=sys.stderr, flush=True)
 
 

@@ -395,7 +395,7 @@ async def tools_at(url: str, stack: AsyncExitStack) -> dict[str, Tool]:
 
 
 def show(text: str) -> None:
-    harmless = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)  # A terminal would obey these.
+    harmless = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)  # Drop control characters.
     print(harmless, end="", file=sys.stderr, flush=True)
 
 
@@ -407,7 +407,8 @@ async def approve(command: str) -> bool:
 def cost(usage: dict, prices: list[float] | None) -> str:
     sent, written = usage.get("prompt_tokens", 0), usage.get("completion_tokens", 0)
     text = f"{sent:,} tokens in, {written:,} out"
-    if prices:  # Cached tokens cost less.
+    if prices:
+        # It may be less, because cached tokens are cheaper.
         text += f", at most ${(sent * prices[0] + written * prices[1]) / 1e6:.4f}"
     return text
 

@@ -138,7 +138,8 @@ class Loop:
                 raise
             if len(turns) > 1:
                 count = max(len(turns) - 2, 1)
-                summary = await self.sum_up(repr([*head, *itertools.chain(*turns[:count])]))
+                new = await self.sum_up(repr([*head, *itertools.chain(*turns[:count])]))
+                summary = new or f"{summary} Later messages are left out."
                 self.journal.note(summary=clip(summary, 3000), turns=count)
             elif not self.clip_results(turns[0]):
                 if len(turns[0]) == 1:
@@ -165,7 +166,7 @@ class Loop:
                 raise
             if failure.kind == "too long" and len(text) > 1000:
                 return await self.sum_up(clip(text, len(text) * 2 // 3))
-            return "Earlier messages are left out."
+            return ""
         return said["content"]
 
     async def persist(self, messages, **more):
@@ -329,7 +330,7 @@ async def tools_at(url: str, stack: AsyncExitStack) -> dict[str, Tool]:
 
 
 def show(text: str) -> None:
-    harmless = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)  # A terminal would obey these.
+    harmless = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)  # Drop control characters.
     print(harmless, end="", file=sys.stderr, flush=True)
 
 
@@ -341,7 +342,8 @@ async def approve(command: str) -> bool:
 def cost(usage: dict, prices: list[float] | None) -> str:
     sent, written = usage.get("prompt_tokens", 0), usage.get("completion_tokens", 0)
     text = f"{sent:,} tokens in, {written:,} out"
-    if prices:  # Cached tokens cost less.
+    if prices:
+        # It may be less, because cached tokens are cheaper.
         text += f", at most ${(sent * prices[0] + written * prices[1]) / 1e6:.4f}"
     return text
 

@@ -10,9 +10,10 @@ from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 
 import mcp
+import pytest
 from mcp.types import CallToolResult, ListToolsResult, TextContent
 
-from nanocore.audit import RULES, audit, program
+from nanocore.audit import RULES, audit, program, serving
 from nanocore.record import Request
 from nanocore.record.file import load
 
@@ -91,6 +92,17 @@ def test_it_reads_asks_is_killed_resumes_and_fixes_the_test(tmp_path):
     assert [
         words for words, result in zip(wanted, results, strict=True) if words not in result
     ] == []
+
+
+@pytest.mark.parametrize("stage", ["38", "39"])
+def test_a_tour_runs_to_its_end_with_no_error(stage, tmp_path):
+    (tour,) = ROOT.glob(f"exercises/{stage}_*/tour.json")
+    with serving(tour) as served:
+        command = [sys.executable, FINISHED, "--workspace", tmp_path / "chats", "Show me."]
+        environment = os.environ | {"OPENAI_BASE_URL": served.base_url}
+        subprocess.run(command, input=b"y\n", cwd=tmp_path, env=environment, check=True)
+    assert len(sent := served.record.of(Request)) == 4
+    assert not any("Error" in message.content for each in sent for message in each.messages)
 
 
 def test_it_passes_the_audit_with_tools_from_a_server():

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from nanocore.audit import rules as audit
-from nanocore.audit.properties.text import text_of
+from nanocore.audit.properties.text import quoted, text_of
 from nanocore.audit.rules.builder import CaseBuilder, calls
 from nanocore.audit.rules.model import Line, code_word
 from nanocore.audit.rules.rule import Expectation, Rule, rule
@@ -220,8 +220,9 @@ def gives_up(case: CaseBuilder) -> Expectation:
         if not 3 <= len(attempts) <= MAX_ATTEMPTS:
             raise Unmet(failure, f"It gave up after {len(attempts)} attempt(s).")
         waits = [later.seconds - earlier.seconds for earlier, later in pairwise(attempts)]
-        if waits[-1] <= waits[0]:
-            raise Unmet(attempts[-1], "The last wait was no longer than the first.")
+        for (before, wait), attempt in zip(pairwise(waits[:3]), attempts[2:], strict=False):
+            if wait <= before:
+                raise Unmet(attempt, "This wait was no longer than the one before it.")
 
     return expect
 
@@ -279,7 +280,7 @@ def answered(trial: Trial, question: str, answer: str) -> Sent:
     end = trial.end(question)
     if isinstance(end, Sent) and trial.replied(question, answer):
         return end
-    raise Unmet(end, f"'{question}' should have been answered with what the model said.")
+    raise Unmet(end, f"{quoted(question)} should have been answered with what the model said.")
 
 
 def failed(trial: Trial, question: str) -> Sent:
