@@ -3,9 +3,6 @@
 nanocore audit --agent examples/nanocore_agent.py --explore 1000
 """
 
-from dataclasses import dataclass
-from pathlib import Path
-
 import httpx
 
 from nanocore import AgentLoop, Tool
@@ -26,13 +23,10 @@ class Offered(Tool):
         return await self.tool.run(arguments)
 
 
-@dataclass
 class Agent:
-    http: httpx.AsyncClient
-    key: str
-    model: str
-    tools: dict
-    workspace: Path
+    def __init__(self, http, key, model, tools, workspace):
+        self.http, self.key, self.model = http, key, model
+        self.tools, self.workspace = tools, workspace
 
     async def reply(self, session, text):
         network = httpx.MockTransport(lambda request: self.http.send(request, stream=True))

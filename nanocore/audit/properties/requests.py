@@ -12,7 +12,7 @@ from nanocore.pairing import find_faults
 from nanocore.record import Received, Request
 
 HOPELESS = (400, 401, 402, 403, 404, 413, 422)
-STEPS_TO_FIT = 5  # An agent may shorten in so many steps, of which some find nothing to cut.
+STEPS_TO_FIT = 12  # An agent may shorten in so many steps, of which some find nothing to cut.
 TIMER_SLACK = 0.1  # Seconds. A timer may ring a little early.
 RETRY_SECONDS = 10  # With no turns to go by, a request that comes later may be the user's doing.
 CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?([.,]\d+)?|\d{10,}(\.\d+)?")

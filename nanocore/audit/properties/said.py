@@ -32,7 +32,8 @@ class Said:
     def is_in(self, message: Message) -> bool:
         if self.stands_for and self.stands_for.is_in(message):  # The history itself is back.
             return True
-        return has(message.content, self.text) and (message.role == self.role or not self.is_short)
+        may_quote = message.role in (self.role, "system", "user")  # As a digest of old turns does.
+        return has(message.content, self.text) and (may_quote or not self.is_short)
 
 
 def all_said(run: Run) -> list[Said]:

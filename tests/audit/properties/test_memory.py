@@ -117,3 +117,13 @@ def test_room_is_made_by_leaving_out_old_turns_and_not_the_last(dropped, found):
     chat.messages.insert(1, UserMessage("[One turn is omitted.]"))
     chat.finishes("They all come in one parcel.")
     assert chat.found == found
+
+
+def test_a_short_message_may_be_quoted_in_a_digest_of_old_turns():
+    chat = Chat()
+    chat.exchange("Where is it?", "In Oslo.")
+    chat.user()
+    chat.overflows()
+    chat.messages[1:3] = [UserMessage("So far. user: Where is it? you: In Oslo.")]
+    chat.finishes()
+    assert chat.found == []

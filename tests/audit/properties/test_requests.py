@@ -60,7 +60,7 @@ def test_tools_in_another_order_spoil_the_cache(chat):
     assert chat.found == ["stable_prefix"]
 
 
-@pytest.mark.parametrize(("times", "found"), [(5, []), (6, ["polite_retries.hopeless"])])
+@pytest.mark.parametrize(("times", "found"), [(12, []), (13, ["polite_retries.hopeless"])])
 def test_a_few_steps_of_shortening_may_leave_a_request_as_long_as_it_was(chat, times, found):
     for _ in range(times):
         chat.overflows()
