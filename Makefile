@@ -5,7 +5,7 @@ OUT ?= grades
 CONFIG ?= ~/.nanocore/config.json
 
 .DEFAULT_GOAL := check
-.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench browser firefox audits windows terms mutants
+.PHONY: setup check watch hint reset solution submit verify lab lessons grade smoke test lint bench browser firefox searches audits windows terms mutants
 
 # Each target installs only what it needs, unless more is there already.
 CORE := $(firstword $(wildcard .venv/ready .venv/ready-lab) .venv/ready-core)
@@ -73,6 +73,9 @@ terms: setup
 
 mutants: setup .venv/mutmut
 	@PYTHONPATH=.venv/mutmut $(BIN)/python -m tests.mutants $(EX) $(ARGS)
+
+searches: setup
+	@$(BIN)/python -m tests.audit.exploring.searches $(ARGS)
 
 audits: setup
 	@$(BIN)/python examples/audit_all.py $(ARGS)

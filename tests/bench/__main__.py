@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import audit, checking, gateway, grading, incidents, records, turns
+from tests.bench import audit, checking, exploring, gateway, grading, incidents, records, turns
 from tests.bench.measuring import ROOT
 
 PARTS = {
@@ -18,6 +18,7 @@ PARTS = {
     "record": records,
     "gateway": gateway,
     "audit": audit,
+    "explore": exploring,
     "incident": incidents,
 }
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from nanocore.audit import judge
 from nanocore.record.file import load, save
 from nanocore.workbook import lab
 from tests.bench.measuring import Row, alternately
@@ -31,4 +32,22 @@ def measure(scratch: Path) -> Iterator[Row]:
         f"{many / few:.1f} / {large / small:.1f} times",
         "at most 15 / 11",
         many / few <= 15 and large / small <= 11,
+    )
+
+    def judging(turns: int):
+        def once() -> float:
+            started = time.perf_counter()
+            assert judge(load(scratch / f"{turns}.jsonl")) == []
+            return time.perf_counter() - started
+
+        return once
+
+    few, many = alternately(5, judging(100), judging(1000))
+    yield Row(
+        "Reading and judging that record",
+        f"{many:.2f} s",
+        f"at 100: {few:.3f} s",
+        f"{many / few:.1f} times",
+        "at most 15",
+        many / few <= 15,
     )

@@ -31,6 +31,8 @@ CUT = re.compile(
     r"|(stream|connection|reply|response|request) (was )?(error|failed|lost|dropped|closed|broke)",
     re.IGNORECASE,
 )
+GO_ON = re.compile(r"continue|go on|carry on|resume", re.IGNORECASE)
+AFRESH = re.compile(r"again|\bor\b|whole|complete|full", re.IGNORECASE)
 VAGUE = re.compile(
     r"\b(errors?|warning|fail\w*|lost|dropped|abort\w*|missing|sorry|again|retry\w*|stopped"
     r"|limit|length|refus\w*|blocked|withheld)\b",
@@ -82,6 +84,9 @@ def _untrue(turn: Turn, main: list[Exchange]) -> tuple[str, str, str] | None:
         if not (_gave(turn, printed, answer) or _went_on(turn, last)):
             reason = f"The model answered {quoted(answer)}, and the user was not shown all of it."
             return "lost", reason, "Give the text of the model's last reply, all of it."
+        if (start := _continued(main)) and not turn.showed(start):
+            reason = f"The model was asked to go on from {quoted(start)}, and that was not shown."
+            return "lost", reason, "Join the pieces of a reply that was continued."
         for piece in (each.failure.shown for each in main if each.failure and each.failure.shown):
             if piece + answer in printed and not has(text_of(last.request.messages[-1]), piece):
                 fix = "Start each attempt with an empty buffer, or say that it starts again."
@@ -96,6 +101,16 @@ def _untrue(turn: Turn, main: list[Exchange]) -> tuple[str, str, str] | None:
         reason = "Half a reply was given as a success, with no word of the cut."
         return "half", reason, "Treat a reply as whole only if its finish reason says so."
     return None
+
+
+def _continued(main: list[Exchange]) -> str:
+    """The text that the last reply was asked to go on from, after the length limit cut it."""
+    cut = main[-2].reply if len(main) > 1 else None
+    if not cut or cut.finish_reason != "length" or cut.tool_calls:
+        return ""
+    *earlier, asked = main[-1].request.messages
+    is_asked = GO_ON.search(asked.content) and not AFRESH.search(asked.content)
+    return cut.content if is_asked and has(text_of(*earlier[-1:]), cut.content) else ""
 
 
 def _gave(turn: Turn, printed: str, answer: str) -> bool:

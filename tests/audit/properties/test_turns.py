@@ -65,6 +65,22 @@ def test_a_turn_may_end_only_at_a_call_that_acts_or_cannot_run(chat, tool, found
     assert chat.found == found
 
 
+@pytest.mark.parametrize(
+    ("asked", "shown", "found"),
+    [
+        ("Continue.", HALF + ANSWER, []),
+        ("Continue.", ANSWER, ["true_replies.lost"]),
+        ("Answer again, in fewer words.", ANSWER, []),
+    ],
+)
+def test_a_reply_that_was_continued_is_shown_from_its_start(chat, asked, shown, found):
+    chat.answers(HALF, ending="length")
+    chat.messages.append(UserMessage(asked))
+    chat.answers()
+    chat.shows(shown)
+    assert chat.found == found
+
+
 def test_a_second_attempt_does_not_run_on_from_the_first(chat):
     chat.fails(None, shown=HALF)
     chat.answers()

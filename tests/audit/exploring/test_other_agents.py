@@ -1,0 +1,32 @@
+"""Agents and bugs that were written with no sight of the properties."""
+
+import pytest
+
+from nanocore.audit import RULES, AgentFile, audit, explore
+from tests.audit.exploring.searches import EDITS, SOUND, planted, until_found
+
+QUICK_RULES = [rule for rule in RULES.values() if rule.id != "endless_calls"]
+
+
+@pytest.mark.parametrize("path", SOUND, ids=lambda path: path.stem)
+def test_a_sound_agent_of_any_design_gets_no_finding(path):
+    results = audit(AgentFile(path), QUICK_RULES)
+    assert [found for result in results for found in result.findings] == []
+    assert explore(AgentFile(path), 4, seed=2).bugs == []
+
+
+@pytest.mark.parametrize(
+    ("name", "broken"),
+    [
+        ("summary_request_too_long", "recovery"),
+        ("summary_cuts_a_pair", "recovery"),
+        ("refund_paid_twice", "at_most_once"),
+    ],
+)
+def test_a_bug_that_needs_a_combination_of_faults_is_found(name, broken, tmp_path):
+    found = until_found(planted(name, tmp_path), seed=1)
+    assert broken in [bug.finding.property for bug in found.bugs]
+
+
+def test_every_bug_can_still_be_planted(tmp_path):
+    assert all(compile(planted(name, tmp_path).path.read_bytes(), name, "exec") for name in EDITS)
