@@ -1,5 +1,6 @@
 """What a random search costs: beside running its cases bare, on two cores, and in memory."""
 
+import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,7 +32,7 @@ def measure(scratch: Path) -> Iterator[Row]:
 
     def command(path: Path, cases: int, *more: object) -> tuple[float, float]:
         search = ["--agent", path, "--explore", cases, "--seed", 1, *more]
-        return watched([NANOCORE, "audit", *search], cwd=scratch)
+        return watched([NANOCORE, "audit", *search], cwd=scratch, stderr=subprocess.DEVNULL)
 
     alone, judged = alternately(3, bare, searched)
     ratio = judged / alone

@@ -4,7 +4,6 @@ import csv
 import json
 import os
 import shutil
-import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from nanocore.workbook.course.authoring.handout import original
 from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.copies import groups
-from tests.bench.measuring import NANOCORE, Row, alternately, megabytes, peer, seconds
+from tests.bench.measuring import NANOCORE, Row, alternately, peer, seconds, watched
 from tests.workbook.grading.marking.test_copies import disguised, invented
 
 CHECKS = range(1, 11)
@@ -109,31 +108,14 @@ def _grade(workbook: Path, size: int, one_core: bool = False) -> tuple[float, fl
         answer = "".join(FUNCTION.format(n=n, body=_body(student, n)) for n in CHECKS)
         _write(work / f"student{student}" / "times.py", answer)
     shutil.rmtree(out, ignore_errors=True)
-    started, peak = time.perf_counter(), 0.0
-    grader = subprocess.Popen(
+    elapsed, peak = watched(
         [NANOCORE, "grade", work, "--out", out, *["--jobs", "1"] * one_core],
         cwd=workbook,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
         preexec_fn=_one_core if one_core else None,
     )
-    while grader.poll() is None:
-        peak = max(peak, sum(megabytes(pid, "VmRSS", "status") for pid in _family(grader.pid)))
-        time.sleep(0.05)
-    elapsed = time.perf_counter() - started
     assert not json.loads((out / "results.json").read_bytes())["unconfined"]
     assert _marks(out / "grades.csv", "total") == [9] * size
     return elapsed / size, peak
-
-
-def _family(pid: int) -> Iterator[int]:
-    yield pid
-    try:
-        lists = [path.read_bytes() for path in Path(f"/proc/{pid}/task").glob("*/children")]
-    except OSError:
-        return
-    for child in b" ".join(lists).split():
-        yield from _family(int(child))
 
 
 def _marks(table: Path, column: str) -> list[float]:

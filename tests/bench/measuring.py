@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from statistics import median
@@ -63,3 +63,24 @@ def megabytes(pid: int, counter: str, file: str) -> float:
         return int(words[words.index(f"{counter}:") + 1]) * 1024 / 1e6
     except (OSError, ValueError):
         return 0
+
+
+def watched(command: Sequence[object], **options) -> tuple[float, float]:
+    """The seconds that a command takes, and the peak megabytes of all its processes."""
+    started, peak, quiet = time.perf_counter(), 0.0, subprocess.DEVNULL
+    process = subprocess.Popen([*map(str, command)], stdin=quiet, stdout=quiet, **options)
+    while process.poll() is None:
+        peak = max(peak, sum(megabytes(pid, "VmRSS", "status") for pid in _family(process.pid)))
+        time.sleep(0.05)
+    assert process.returncode == 0, command
+    return time.perf_counter() - started, peak
+
+
+def _family(pid: int) -> Iterator[int]:
+    yield pid
+    try:
+        lists = [path.read_bytes() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+    except OSError:
+        return
+    for child in b" ".join(lists).split():
+        yield from _family(int(child))
