@@ -60,7 +60,7 @@ class Gradebook:
             )
         self._column = self._find_column(column) if to_fill else len(titles)
         self.people = [self._person(row) for row in listed]
-        self._heads = [r for r in rows if not self._id(r) and "points possible" in map(plain, r)]
+        self._heads = self._points_possible(rows, listed[0]) if self.is_canvas else []
         self._names = Counter(person.name for person in self.people)
         id, count = Counter(person.id for person in self.people).most_common(1)[0]
         if to_fill and count > 1:
@@ -188,6 +188,12 @@ class Gradebook:
             bool(re.search(r"\blate\b", self._cell(row, "status"))),
             row,
         )
+
+    def _points_possible(self, rows: list[list[str]], first: list[str]) -> list[list[str]]:
+        """If it has another name, that row is known by standing just above the first student."""
+        nobody = [row for row in rows if not any(self._cell(row, t) for t in _IDENTITY[3:])]
+        above = [row for row in rows[: rows.index(first)][-1:] if row in nobody and row[0]]
+        return [row for row in nobody if "points possible" in map(plain, row)] or above
 
     def _most(self) -> str:
         """What the column is out of, as written there, if it says."""

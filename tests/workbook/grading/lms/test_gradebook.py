@@ -165,6 +165,12 @@ def test_a_moodle_team_that_has_gone_is_not_offered_the_row_with_its_id(tmp_path
     assert "matches no group" in notes[0] and "(3)=ID" in notes[0]
 
 
+def test_points_possible_under_another_name_still_give_the_scale(tmp_path):
+    rows = [["Student", "ID", "Work (7)"], ["Mögliche Punkte", "", "5"], ["Ng, Mei", "102", ""]]
+    filled, notes = fill(tmp_path, rows, [grade("Mei Ng", "102")])
+    assert filled == rows[:2] and "the column is out of 5" in notes[0]
+
+
 def test_blind_marking(tmp_path):
     rows = [["Identifier", "Status", "Grade", "Maximum grade"], ["Participant 7", "", "", "6"]]
     assert fill(tmp_path, rows, [grade("Participant", "7")])[0][1][2] == "5.5"
