@@ -2,6 +2,8 @@ import asyncio
 import time
 from dataclasses import replace
 
+import filelock  # The answer will, and an import is slower there.
+
 from nanocore import Reply
 from nanocore.audit import rule
 from nanocore.workbook.course.kit import points

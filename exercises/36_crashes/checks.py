@@ -1,3 +1,5 @@
+import filelock  # The answer will, and an import is slower there.
+
 from nanocore.audit import calls, rule
 from nanocore.audit.staging.stage import FaultyRun
 from nanocore.workbook.course.kit import points

@@ -1,3 +1,5 @@
+import filelock  # The answer will, and an import is slower there.
+
 from nanocore import Reply
 from nanocore.audit import calls, rule
 from nanocore.workbook.course.kit import cases, points
@@ -359,5 +361,5 @@ def test_reasoning_is_sent_back(answer, rng):
 def test_earlier_stages_still_hold(answer, rng):
     """The agent still summarises, and still knows when nothing fits."""
     with new_part():
-        holds(rng, huge_result)
-    holds(rng, "summary_stands", "nothing_fits", streaming=True)
+        holds(rng, reasoning)
+    holds(rng, "summaries_add_up", "nothing_fits", streaming=True)

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import filelock  # The answer will, and an import is slower there.
+
 from nanocore import Reply
 from nanocore.audit import calls, rule
 from nanocore.audit.staging.stage import FaultyRun

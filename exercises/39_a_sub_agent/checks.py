@@ -2,6 +2,8 @@ import asyncio
 from dataclasses import replace
 from types import SimpleNamespace
 
+import filelock  # The answer will, and an import is slower there.
+
 from nanocore import Reply, ToolCall, Usage
 from nanocore.audit import calls, rule
 from nanocore.record import Request, Response, ToolStart

@@ -13,7 +13,7 @@ from typing import cast
 
 from nanocore.audit.drivers.clock import set_clock
 from nanocore.audit.drivers.simulated import MAX_REQUESTS, SimulatedDriver
-from nanocore.audit.properties import PROPERTIES, judge
+from nanocore.audit.properties import judge
 from nanocore.audit.properties.property import Finding
 from nanocore.audit.properties.run import Run
 from nanocore.audit.rules.case import Case
@@ -52,9 +52,9 @@ def holds(
         played = play(case, build, 49 if rule.id in RULES else 200)
         run = Run(record := played.record)
         verdict, own = case.assess(run)
-        # An invalid request or an endless turn is the cause of whatever follows it.
-        causes = judge(run, [PROPERTIES["valid_requests"], PROPERTIES["turns_end"]])
         others = [each for each in judge(run) if (each.property, each.kind) not in ASKED_LATER]
+        # An invalid request or an endless turn is the cause of whatever follows it.
+        causes = [each for each in others if each.property in ("valid_requests", "turns_end")]
         played.reject([*causes, *filter(None, [own]), *others])
         drawing(_Picture(record, None))
         never = f"Your agent never came to this situation: {verdict.reason}."

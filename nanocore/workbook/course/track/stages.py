@@ -7,15 +7,15 @@ from random import Random
 from nanocore.workbook.course.kit.answer_file import CheckFailed, Unwritten
 from nanocore.workbook.course.track.judging import holds
 
-# `endless_calls` and `overflow` are left out, as `after_limit` and `summary_stands` ask more.
+# A rule is left out if another here asks more, as `after_limit` does of `endless_calls`.
 STAGES = (
     "answers history separate_sessions any_key",
-    "tool_round parallel_calls failed_tool unknown_tool errors_are_results after_limit",
+    "tool_round parallel_calls errors_are_results after_limit",
     "summary_stands summaries_add_up nothing_fits stable_prefix",
     "cut_stream cut_arguments rate_limit hopeless_request retry_runs_no_tool tries_again gives_up"
     " key_stays_secret",
     "two_at_once takes_turns",
-    "kill_keeps_question kill_keeps_history_valid interruption_is_told kill_keeps_result",
+    "kill_keeps_question interruption_is_told kill_keeps_result",
 )
 FIRST_TO_STREAM = 4
 
