@@ -24,6 +24,8 @@ def text_and_calls(case):
         last = trial.asked(question)[-1]
         if not all(tool.name in str(last.tools) for tool in case.model.tools):
             raise Unmet(last, "A request should offer every tool in `self.tools`.")
+        if last.messages[-2].content:
+            raise Unmet(last, "The second message with calls had no text, and is sent with some.")
         if not any(remark in message.content for message in last.messages):
             raise Unmet(last, "The text of the message with the calls was not sent back.")
 

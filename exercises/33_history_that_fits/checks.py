@@ -1,7 +1,16 @@
 from nanocore import Reply
 from nanocore.audit import calls, rule
+from nanocore.record import Request
 from nanocore.workbook.course.kit import cases, points
-from nanocore.workbook.course.track import Unmet, answered, holds, keeps_stages, mentions, new_part
+from nanocore.workbook.course.track import (
+    Unmet,
+    answered,
+    failed,
+    holds,
+    keeps_stages,
+    mentions,
+    new_part,
+)
 
 
 @rule(
@@ -18,6 +27,26 @@ def one_cut_is_not_enough(case):
         answered(trial, question, answer)
         if not mentions(last := trial.asked(question)[-1], *earlier):
             raise Unmet(last, "An earlier turn is gone, and no summary stands for it.")
+        for request in trial.run.of(Request):
+            if request.body.get("tools") == []:
+                raise Unmet(request, "Leave the field `tools` out when there are none.")
+
+    return expect
+
+
+@rule(
+    "In a chat with a history, a request gets a 400 that is not about its length",
+    "The turn fails, and nothing is summarised",
+    harm="The agent throws history away for an error that this cannot cure.",
+)
+def other_errors_cut_nothing(case):
+    case.ask(case.answer())
+    question = case.ask(Reply(error="The request breaks the usage policy.", status=400))
+
+    def expect(trial):
+        for request in trial.after(trial.asked(question)[0], Request):
+            raise Unmet(request, "The error did not have the code context_length_exceeded.")
+        failed(trial, question)
 
     return expect
 
@@ -56,8 +85,8 @@ def test_a_summary_stands_for_what_left(answer, rng):
 
 @points(1)
 def test_it_knows_when_nothing_fits(answer, rng):
-    """A request that can be made no shorter fails the turn."""
-    holds(rng, "overflow", "nothing_fits")
+    """A request that can be made no shorter fails the turn, as does any other error."""
+    holds(rng, "overflow", "nothing_fits", other_errors_cut_nothing)
 
 
 @points(1)

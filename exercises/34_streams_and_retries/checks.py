@@ -4,6 +4,7 @@ import httpx
 
 from nanocore import Reply
 from nanocore.audit import rule
+from nanocore.record import Request
 from nanocore.workbook.course.kit import points, require
 from nanocore.workbook.course.track import (
     Unmet,
@@ -33,6 +34,10 @@ def untidy_streams(case):
         for call in map(trial.called, made):
             if not call.uses:
                 raise Unmet(call.response, f"{call.name} never ran. Join the pieces by `index`.")
+        last = trial.asked(question)[-1]
+        sent = [call for said in last.body["messages"] for call in said.get("tool_calls") or ()]
+        if any(call.get("type") != "function" for call in sent):
+            raise Unmet(last, 'A call must be sent back with "type": "function".')
         if (reply := trial.end(question)).text != "".join(pieces):
             raise Unmet(reply, f"The reply should be just the text {''.join(pieces)!r}.")
 
@@ -109,9 +114,9 @@ def fails_at_once(case):
 
     def expect(trial):
         for question in questions:
-            for again in trial.asked(question)[1:]:
-                raise Unmet(again, "The request was sent again.")
-            failed(trial, question)
+            turn = failed(trial, question).turn
+            for again in [each for each in trial.run.of(Request) if each.turn == turn][1:]:
+                raise Unmet(again, "The turn should have ended without another request.")
 
     return expect
 

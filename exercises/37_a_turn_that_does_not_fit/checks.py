@@ -46,14 +46,14 @@ def expect_shortened(request, sent, whole):
 
 
 @rule(
-    "In one turn, five results of 3,000 characters fill the context",
+    "In one turn, five results of up to 3,000 characters fill the context",
     "The older results are shortened, and the latest one and the question stay whole",
     about=["nothing_forgotten"],
     harm="The model loses what it has just asked for, or the turn fails half-way.",
 )
 def older_results_go_first(case):
     case.model.context_chars = CONTEXT
-    tools = [case.tool(result=padded(case.result(), 3000)) for _ in range(5)]
+    tools = [case.tool(result=padded(case.result(), size)) for size in (3000, 500, *[3000] * 3)]
     rounds, answer = [calls(case.call(tool)) for tool in tools], case.answer()
     question = case.ask(*rounds, answer, question=padded(case.question(), 1500))
     following = case.ask(case.answer())
@@ -87,7 +87,7 @@ def older_results_go_first(case):
 def huge_result(case):
     case.model.context_chars = CONTEXT
     small = case.tool()
-    huge = case.tool(result=padded(case.result(), case.random.randint(25_000, 60_000)))
+    huge = case.tool(result=padded(case.result(), case.random.randint(28_000, 32_000)))
     made = calls(case.call(huge), case.call(small))
     question = case.ask(calls(case.call(case.tool())), made, answer := case.answer())
 
@@ -95,8 +95,10 @@ def huge_result(case):
         answered(trial, question, answer)
         last = accepted(trial, question)[-1]
         expect_shortened(last, sent := results_in(last)[-2], huge.result)
-        if len(sent) < CONTEXT // 5:
-            raise Unmet(last, f"Only {len(sent)} characters are left, and far more would fit.")
+        if len(sent) < 6000:
+            raise Unmet(
+                last, f"Only {len(sent)} characters are left, and halving would leave more."
+            )
 
     return expect
 
@@ -116,6 +118,31 @@ def earlier_turns_go_first(case):
         answered(trial, question, answer)
         if results_in(last := trial.asked(question)[-1]) != [tool.result]:
             raise Unmet(last, "The result was shortened, and a summary would have made room.")
+        said = text_of(*last.messages)
+        summary = [each.answer for each in trial.run.exchanges if not each.is_main][-1]
+        if said.count(summary) != 1:
+            raise Unmet(last, "The summary was short, and should have been left as it was.")
+
+    return expect
+
+
+@rule(
+    "A result is shortened, and the request that then fits is refused for another reason",
+    "The next turn starts with the shortened result",
+    harm="The same work is done again, and the provider's cache is lost again.",
+)
+def shortening_is_stored(case):
+    case.model.context_chars = CONTEXT
+    call = case.call(case.tool(result=padded(case.result(), 15_000)))
+    question = case.ask(calls(call), Reply(error="This breaks the usage policy.", status=400))
+    following = case.ask(case.answer())
+
+    def expect(trial):
+        fitted, later = trial.asked(question)[-1], trial.went_on(following, "an error")[0]
+        if "shortened" not in "".join(results_in(fitted)).lower():
+            raise Unmet(fitted, "The result was too long, and was not shortened.")
+        if later.messages[: len(fitted.messages)] != fitted.messages:
+            raise Unmet(later, "This request does not start as the one that fitted did.")
 
     return expect
 
@@ -319,7 +346,7 @@ def reasoning(case):
 
 
 @points(3)
-@cases(older_results_go_first, huge_result, earlier_turns_go_first)
+@cases(older_results_go_first, huge_result, earlier_turns_go_first, shortening_is_stored)
 def test_results_are_shortened(answer, rng, case):
     """When one turn does not fit, its results are shortened, the older ones first."""
     holds(rng, case)

@@ -141,14 +141,15 @@ def test_files_are_read(answer, rng, tmp_path):
     for name, wanted in PARAMETERS.items():
         require(name in about, f"own_tools gives no tool named {name}.")
         given = about[name]["parameters"]["properties"]
-        expect([each for each in wanted if each in given], wanted, f"the parameters of {name}")
+        types = {each: given[each].get("type") for each in wanted if each in given}
+        expect(types, dict.fromkeys(wanted, "string"), f"the parameters of {name}")
     for name, each in about.items():
         expect(each["name"], name, "the name in the definition")
         expect(project.tools[name].definition.get("type"), "function", "the definition's type")
         expect(each["parameters"].get("type"), "object", "the type of the parameters")
         require(each.get("description"), f"The definition of {name} has no description.")
     (project.folder / "src").mkdir()
-    (project.folder / "src" / "a..b.txt").write_bytes(text := f"one\n{word}\n".encode() * 200)
+    (project.folder / "src" / "a..b.txt").write_bytes(text := f"one\r\n{word}\n".encode() * 150)
     (project.folder / "big.log").write_text(f"first {'noise ' * 5000} last")
     expect(project.use("read_file", path="src/../src/a..b.txt"), text.decode(), "the result")
     listed = project.use("read_file", path=".")
@@ -281,7 +282,10 @@ def expect_unknown(trial, call):
     harm="One stuck tool holds the chat for ever, or the user's time to think is cut short.",
 )
 def tools_have_a_time_limit(case):
-    slow = [case.tool(seconds=30), case.tool("run_command", seconds=1200)]
+    slow = [
+        case.tool(seconds=30, parameters={"type": "object"}),
+        case.tool("run_command", seconds=1200),
+    ]
     stuck = case.call(case.tool("send_letter", seconds=math.inf))
     made = [case.call(tool) for tool in slow]
     question = case.ask(calls(*made), calls(stuck), answer := case.answer())
@@ -392,7 +396,7 @@ def test_the_user_sees_the_work(answer, rng):
 
     def watched(Agent, **given):
         agent = Agent(**given)
-        agent.show = lambda text: shown.append((asyncio.get_running_loop().time(), str(text)))
+        agent.show = lambda text: shown.append((asyncio.get_running_loop().time(), text))
         return agent
 
     @rule(
@@ -410,6 +414,8 @@ def test_the_user_sees_the_work(answer, rng):
         case.model.topics[code_word(case.ask(case.answer()))].summaries.append(summary)
 
         def expect(trial):
+            for wrong in (text for _, text in shown if type(text) is not str):
+                raise Unmet(trial.end(question), f"`show` takes a str, and was given {wrong!r}.")
             end, started = trial.end(question), trial.runs(tool)[0]
             if words not in "".join(text for at, text in shown if at < 1):
                 raise Unmet(trial.asked(question)[0], "Its first words were not shown at once.")

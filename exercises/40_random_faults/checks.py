@@ -31,7 +31,7 @@ def describe(conversation, lead):
 
 def survives(conversation):
     """Fail with the smallest part of the conversation that goes wrong in the same way."""
-    describe(conversation, "The case is:")
+    describe(conversation, "The conversation is:")
     *_, causes = run(conversation)
     if not causes:
         return
@@ -41,7 +41,8 @@ def survives(conversation):
         return time.process_time() < deadline and causes[0] in run(smaller)[2]
 
     small = shrinking.shrink(conversation, still_fails)
-    describe(small, f"A case of {len(conversation.messages)} messages failed, and shrank to:")
+    broken = "raises an exception" if isinstance(causes[0], str) else f"breaks `{causes[0][0]}`"
+    describe(small, f"A conversation of {len(conversation.messages)} messages {broken}. Shrunk:")
     played, findings, _ = run(small)
     played.reject(sorted(findings, key=lambda each: (each.property, each.kind) != causes[0]))
     describe(conversation, "This case failed once, and its shrunk form did not fail again:")
@@ -51,14 +52,14 @@ def survives(conversation):
 @points(4)
 @cases(*ONE_AT_A_TIME)
 def test_each_fault_is_survived(answer, case):
-    """Every property holds when each message meets one fault."""
+    """Every property holds in four saved cases, which have one fault in each message."""
     survives(load(case))
 
 
 @points(6)
 @cases(*TOGETHER, seeded=18)
 def test_random_faults_are_survived(answer, rng, case):
-    """Every property holds when faults come together, in four saved cases and 18 random ones."""
+    """Every property holds in four saved cases and 18 random ones, which combine faults."""
     survives(load(case) if case else generate(str(rng.random())))
 
 

@@ -247,7 +247,7 @@ class Folder:
     async def read(self, arguments):
         if (path := self.find(arguments)).is_dir():
             return clip(", ".join(each.name for each in path.iterdir()), 10_000)
-        return clip(path.read_text("utf-8"), 10_000)
+        return clip(path.read_bytes().decode(), 10_000)
 
     async def edit(self, arguments):
         path, old, new = self.find(arguments), arguments["old"], arguments["new"]
