@@ -13,6 +13,7 @@ from nanocore.audit.properties.text import (
     adds,
     has,
     quoted,
+    shows,
     shows_all,
     text_of,
     without_all_clear,
@@ -51,25 +52,28 @@ def true_replies(run: Run) -> Iterator[Violation]:
         if main and turn.replies and (wrong := _untrue(turn, main)):
             kind, reason, fix = wrong
             yield Violation(turn.replies[-1], reason, fix, kind)
-        elif main and not turn.replies and turn.record.of(Sent) and _had_no_cause(run, turn):
-            reason = "The model's reply was whole and valid, and the turn failed on it."
-            fix = "Read all that a reply may hold: null content, no choices, no arguments."
+        elif main and not turn.replies and (fix := _needless_failure(run, turn, main[-1])):
+            reason = "The model's reply was whole and valid, and the turn failed with it."
             yield Violation(turn.record.of(Sent)[-1], reason, fix, "failed")
 
 
-def _had_no_cause(run: Run, turn: Turn) -> bool:
-    """A failed turn, in which the agent asked once and nothing went wrong."""
-    if len(turn.exchanges) > 1 or turn.overlaps or turn.record.of(ToolStart):
-        return False
-    if turn.outcome != "raised" or turn.record.of(StateEnd):  # nanocore's own states say why.
-        return False
-    calls = run.once(calls_by_exchange).get(exchange := turn.exchanges[0], [])
+def _needless_failure(run: Run, turn: Turn, last: Exchange) -> str:
+    """What to change, if a turn failed although the model's last reply was sound."""
+    told = [sent.text for sent in turn.record.of(Sent)]
+    if not told or turn.overlaps or turn.outcome != "raised" or turn.record.of(StateEnd):
+        return ""  # nanocore's own states have the cause.
+    fix = "Read all that a reply may hold: null content, a chunk with no choices, no arguments."
+    if last.answer and not shows(told[-1], last.answer):
+        is_last = last is turn.exchanges[-1]
+        return fix if is_last else "Give the answer, even if a title or a summary then fails."
     # An agent may end a turn at a call that it distrusts: one that acts, or has an old id.
+    calls = run.once(calls_by_exchange).get(last, [])
     are_harmless = all(
         call.is_well_formed and READS.search(call.name) and run.once(_call_ids)[call.made.id] == 1
         for call in calls
     )
-    return bool(exchange.answer or (calls and run.tool_uses and are_harmless))
+    is_at_once = len(turn.exchanges) == 1 and not turn.record.of(ToolStart)
+    return fix if calls and are_harmless and is_at_once and run.tool_uses else ""
 
 
 def _call_ids(run: Run) -> Counter[str]:

@@ -47,8 +47,11 @@ def test_the_user_is_shown_the_answer(chat, answer, shown, found):
     assert chat.found == found
 
 
-def test_a_turn_does_not_fail_on_a_sound_reply(chat):
+@pytest.mark.parametrize("asks_for_a_title", [False, True])
+def test_a_turn_does_not_fail_on_a_sound_reply(chat, asks_for_a_title):
     chat.answers()
+    if asks_for_a_title:
+        chat.fails(500, request={"messages": [UserMessage("Name this chat.")], "tools": ()})
     chat.shows("IndexError: list index out of range", failed=True)
     assert chat.found == ["true_replies.failed"]
 
