@@ -268,6 +268,7 @@ class AgentLoop:
             self._keep_question(ctx)
             await self.publisher.run_status_changed(ctx.session_key, "running")
             ctx.usage += await self._compactor.compact(ctx.restored_session, self.model)
+            ctx.summary_failed = self._compactor.is_due(ctx.restored_session)
         return "ok"
 
     async def _state_command(self, ctx: TurnContext) -> str:
@@ -338,7 +339,8 @@ class AgentLoop:
         """The model's real limit is unknown, so summarise all that came before the question."""
         session = ctx.restored_session
         earlier = len(session.history) - 1
-        ctx.usage += await self._compactor.compact(session, self.model, earlier)
+        if not ctx.summary_failed:  # It would be the same request again.
+            ctx.usage += await self._compactor.compact(session, self.model, earlier)
         if len(session.history) - 1 == earlier:
             return None
         ctx.history = self._window(session.history[:-1])

@@ -61,6 +61,8 @@ class TurnContext:
 
     # Set by RESTORE.
     session: Session | None = None
+    # Set by COMPACT.
+    summary_failed: bool = False
     # Set by BUILD, or by COMPACT if it has to wait for the model.
     question_kept: bool = False
     # Set by BUILD.

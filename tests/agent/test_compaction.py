@@ -53,6 +53,13 @@ def test_a_failed_summary_does_not_fail_the_turn(bad):
     assert len(logged(evidence, "nanocore.compact.failed")) == 1
 
 
+def test_a_failed_summary_is_not_asked_for_again_when_the_history_overflows():
+    too_long = Reply(error="too long", status=400, code="context_length_exceeded")
+    [turn] = run([Reply(error="no", status=400), too_long, "Hi."], Send("Hello.")).turns
+    assert [INSTRUCTION in request.messages for request in turn.requests] == [True, False, False]
+    assert turn.replies == ["Hi."]
+
+
 def test_a_command_never_waits_for_a_summary():
     assert run([], Send("/help")).turns[0].requests == []
 

@@ -1,5 +1,6 @@
 """Spreads work over the cores."""
 
+import gc
 import multiprocessing
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -38,9 +39,13 @@ def each(work: Callable[[A], R], items: Sequence[A], jobs: int, in_threads: bool
 
 
 def _processes(jobs: int) -> Executor:
-    """Ctrl-C is left to the parent, which then lets each worker finish its chunk."""
-    ignore = signal.SIGINT, signal.SIG_IGN
-    return ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), signal.signal, ignore)
+    return ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _prepare_worker)
+
+
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent lets each worker finish its chunk.
+    gc.freeze()
+    gc.set_threshold(20_000)  # Collecting garbage took a tenth of the time.
 
 
 def _call(item: object) -> Any:

@@ -10,6 +10,7 @@ from statistics import median
 
 from nanocore.audit import AgentFile, explore
 from nanocore.audit.exploring import workers
+from nanocore.workbook import lab
 
 AGENTS = Path(__file__).parents[1] / "agents"
 SOUND = sorted((AGENTS / "sound").glob("*.py"))
@@ -55,9 +56,9 @@ def combinations(jobs):
         print(line, flush=True)
 
 
-def survives(path, cases, jobs):
-    found = explore(AgentFile(path), cases, seed=1, jobs=jobs)
-    print(f"{path.name}: {found.failed} of {found.cases:,} cases failed", *found.bugs, sep="\n")
+def survives(name, agent, cases, jobs):
+    found = explore(agent, cases, seed=1, jobs=jobs)
+    print(f"{name}: {found.failed} of {found.cases:,} cases failed", *found.bugs, sep="\n")
     return not found.bugs
 
 
@@ -68,8 +69,10 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.only in (None, "combinations"):
         combinations(options.jobs)
-    wanted = {path: 2000 if path == LEDGER else 300 for path in SOUND}
-    wanted = {"sound": wanted, "nanocore": {NANOCORE: 20_000}}
-    runs = [run for part in wanted if options.only in (None, part) for run in wanted[part].items()]
-    survived = [survives(path, cases, options.jobs) for path, cases in runs]
+    runs = []
+    if options.only in (None, "sound"):
+        runs += [(path.stem, AgentFile(path), 2000 if path == LEDGER else 300) for path in SOUND]
+    if options.only in (None, "nanocore"):
+        runs += [("over HTTP", AgentFile(NANOCORE), 5000), ("in the lab", lab.Runtime(), 15_000)]
+    survived = [survives(*run, options.jobs) for run in runs]
     sys.exit(not all(survived))
