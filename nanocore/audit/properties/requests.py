@@ -158,9 +158,10 @@ def _turn_after_turn(run: Run) -> list[tuple[Exchange, Exchange]]:
             elif now.is_main and (
                 not before or (now.turn is not before.turn if now.turn else before.answer)
             ):
-                if now.chat in first and not (now.turn and now.turn.overlaps):
-                    pairs.append((first[now.chat], now))
-                first[now.chat] = now
+                earlier = first.pop(now.chat, None)
+                if not (now.turn and now.turn.overlaps):  # Then it may see half of another turn.
+                    pairs += [(earlier, now)] if earlier else []
+                    first[now.chat] = now
     return pairs
 
 

@@ -65,3 +65,15 @@ def test_a_few_steps_of_shortening_may_leave_a_request_as_long_as_it_was(chat, t
     for _ in range(times):
         chat.overflows()
     assert chat.found == found
+
+
+def test_a_turn_that_ran_beside_another_sets_no_prefix(chat):
+    chat.request()
+    chat.user("And the teapot?")
+    chat.request(tools=TOOLS[::-1])
+    chat.turn = 1
+    chat.shows("It failed.", failed=True)
+    chat.turn = 2
+    chat.user("And the cups?")
+    chat.request()
+    assert chat.verdict("stable_prefix") != "broken"
