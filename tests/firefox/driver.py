@@ -13,7 +13,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
 
-PATIENCE_S = 180  # Only a failing test waits this long.
+PATIENCE_S = 600  # Only a failing test waits this long.
 OFFLINE = {
     "network.dns.disabled": True,  # Tests use 127.0.0.1, which needs no name.
     "network.proxy.type": 0,

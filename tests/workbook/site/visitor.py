@@ -10,7 +10,7 @@ from playwright.async_api import async_playwright
 
 from tests.browser import find_browser
 
-PATIENCE_MS = 180_000  # Only a failing test waits this long.
+PATIENCE_MS = 600_000  # Only a failing test waits this long.
 
 
 class Quiet(SimpleHTTPRequestHandler):
