@@ -18,6 +18,10 @@ RETRY_SECONDS = 10  # With no turns to go by, a request that comes later may be 
 CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?([.,]\d+)?|\d{10,}(\.\d+)?")
 # These change in some runs and not in others, and a verdict must not hang on when it was run.
 SLOW_CLOCK = re.compile(r"\d{4}-\d\d-\d\d|(?<![\d:])\d\d?:\d\d(?![\d:])")
+TO_BE_VALID = {
+    "pairing": "Keep each call and its one result together when you cut, store or repair history.",
+    "content": "Store only what can be sent: reasoning kept, ids unique, text valid and not empty.",
+}
 
 
 @always(
@@ -31,17 +35,9 @@ def valid_requests(run: Run) -> Iterator[Violation]:
         if failure and failure.invalid:
             faults.insert(0, (failure.error or "").removeprefix("invalid request: ").rstrip("."))
         if faults:
-            is_pairing = any("result" in fault for fault in faults)
-            fix = (
-                "Keep each call and its one result together when you cut, store or repair history."
-            )
-            fix = (
-                fix
-                if is_pairing
-                else "Correct or leave out what the provider names, before it is stored."
-            )
+            kind = "pairing" if any("result" in fault for fault in faults) else "content"
             reason = f"Request {request.number} is invalid: {faults[0][:300]}."
-            yield Violation(request, reason, fix, "pairing" if is_pairing else "content")
+            yield Violation(request, reason, TO_BE_VALID[kind], kind)
 
 
 def _pairing_faults(exchange: Exchange) -> list[tuple[int, str]]:
