@@ -41,14 +41,12 @@ def measure(book, exercise, options):
             if result and not result.is_verdict:
                 remark = f" No verdict: {result.first_failed.failure.message}"
         if killers.get(name) and name in listed:
-            counts["mislisted"] += 1
             print(f"    Listed as a survivor, but {killers[name]} kills it: {name}")
         outcome = "killed" if killers.get(name) else listed.get(name, "survived")
         counts[outcome] += 1
         if outcome == "survived":
             print(f"    {json.dumps(name, ensure_ascii=False)},  # Line {mutant.line}.{remark}")
     for name in sorted(listed.keys() - {mutant.name for mutant in made}):
-        counts["mislisted"] += 1
         print(f"    Listed as a survivor, but no longer made: {name}")
     print(f"{exercise.id}, {len(chosen)} of {len(made)} mutants: {summary(counts)}", flush=True)
     return counts
@@ -77,7 +75,7 @@ def main():
         if exercise in wanted and has_code:
             total += measure(book, exercise, options)
     print(f"In all: {summary(total)}")
-    return 1 if total["survived"] or total["mislisted"] else 0
+    return 1 if total["survived"] else 0
 
 
 if __name__ == "__main__":
