@@ -1,16 +1,17 @@
 import time
+from dataclasses import replace
 
 import filelock  # The answer will, and an import is slower there.
 from saved_cases import ONE_AT_A_TIME, TOGETHER, load
 
-from nanocore.audit import judge
+from nanocore.audit import calls, judge, rule
 from nanocore.audit.exploring import shrinking
 from nanocore.audit.exploring.generating import generate
 from nanocore.audit.exploring.scripting import Script
 from nanocore.record import Request
 from nanocore.workbook.course.attempt import current
 from nanocore.workbook.course.kit import cases, points, require, situation
-from nanocore.workbook.course.track import keeps_stages, new_part, play
+from nanocore.workbook.course.track import answered, holds, keeps_stages, new_part, play
 
 SHRINK_SECONDS = 15  # Of processor time.
 
@@ -49,11 +50,20 @@ def survives(conversation):
     raise AssertionError(f"The cause was {causes[0]}. Does your agent depend on chance?")
 
 
+@rule("One reply has three calls with the same id", "The turn is answered")
+def one_id_three_times(case):
+    made = [replace(case.call(case.tool()), id="call_0") for _ in range(3)]
+    question = case.ask(calls(*made), answer := case.answer())
+    return lambda trial: answered(trial, question, answer)
+
+
 @points(4)
 @cases(*ONE_AT_A_TIME)
-def test_each_fault_is_survived(answer, case):
+def test_each_fault_is_survived(answer, rng, case):
     """Every property holds in four saved cases, which have one fault in each message."""
     survives(load(case))
+    if case == "replies_with_calls":  # A saved case can have an id only twice in a reply.
+        holds(rng, one_id_three_times)
 
 
 @points(6)
