@@ -90,8 +90,7 @@ def test_every_promise_is_kept(answer, rng, case):
     where, meanwhile, status, tool_runs = case
     tool, chat = rng.sample(TOOLS, 2)
     situation(f"A page leaves while the tool {tool!r} runs. It comes back to {where}.")
-    limits = Limits(chats=1 if "forgotten" in where else 2)
-    hub = answer.OfficeHub(limits=limits) if tool_runs else answer.OfficeHub(limits)
+    hub = answer.OfficeHub(Limits(chats=1 if "forgotten" in where else 2))
     page, other = Page(chat), Page(chat)
     hub.publish(chat, RUNNING)
     hub.publish(chat, {"type": "reasoning", "content": "Private."})
