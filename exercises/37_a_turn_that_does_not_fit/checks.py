@@ -87,7 +87,7 @@ def older_results_go_first(case):
 def huge_result(case):
     case.model.context_chars = CONTEXT
     small = case.tool()
-    huge = case.tool(result=padded(case.result(), case.random.randint(28_000, 32_000)))
+    huge = case.tool(result=padded(case.result(), case.random.randint(31_000, 32_000)))
     made = calls(case.call(huge), case.call(small))
     question = case.ask(calls(case.call(case.tool())), made, answer := case.answer())
 
