@@ -3,6 +3,7 @@
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -10,6 +11,7 @@ import pytest
 
 from nanocore.audit import RULES, audit, explore, program
 from nanocore.audit.drivers.command import AuditError
+from nanocore.audit.exploring.generating import generate
 from nanocore.audit.rules.own_tools import OwnTools
 from nanocore.audit.staging.scenario import ScriptedTool
 from nanocore.messages import ToolCall
@@ -107,9 +109,19 @@ def test_arguments_follow_the_schema_and_differ_from_call_to_call():
     ]
 
 
+def fails_after_paying(seed):
+    """Whether this seed's first case has the situation. So a change of the generator is no harm."""
+    return any(
+        [call.tool for call in before.calls] == ["pay"] and not before.fault and reply.fault
+        for message in generate(f"{seed} 0", ["model.500"]).messages
+        for before, reply in pairwise(message.replies)
+    )
+
+
 def test_random_cases_reach_an_own_tool():
+    seed = next(filter(fails_after_paying, range(1000)))
     target = shop("retries_the_turn", ["refund"])
-    found = explore(target, 1, seed=3, faults=["model.500"], shrink_seconds=0)
+    found = explore(target, 1, seed=seed, faults=["model.500"], shrink_seconds=0)
     assert "at_most_once" in {f.property for bug in found.bugs for f in (bug.finding, *bug.also)}
 
 
