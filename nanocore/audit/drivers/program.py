@@ -130,7 +130,10 @@ class ProgramDriver:
                 raise AuditError(self._effects.mistake)
             return self._effects.with_results(self._recorder.record_with(Files(self.crash())))
         finally:
+            unfinished = [*self._running]  # After Ctrl-C, one may be in the middle of its start.
             self.stop()
+            if unfinished:
+                self._loop.run_until_complete(asyncio.wait(unfinished, timeout=5))
             self._loop.run_until_complete(self._family.close())
             over.set()
             self._loop.run_until_complete(server)
