@@ -145,6 +145,12 @@ def test_a_kill_ends_the_service_and_the_next_message_starts_it_again(tmp_path):
     assert lost.verdict.verdict == "broken"
 
 
+def test_what_a_service_logs_after_it_has_answered_is_read():
+    service = [*SHOP, "logs_late", "{workspace}", "{port}"]
+    [result] = tried(program(*SEND, service=service), "key_stays_secret").values()
+    assert result.verdict.reason == "The key is in its output on stderr."
+
+
 @pytest.mark.parametrize(
     ("code", "timeout", "message"),
     [

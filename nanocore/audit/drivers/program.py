@@ -126,6 +126,8 @@ class ProgramDriver:
         self._family = Family(self._prepare(url.result()))
         try:
             self._case.play(self)
+            if self._service:
+                self._loop.run_until_complete(self._let_the_service_finish())
             if self._effects.mistake:
                 raise AuditError(self._effects.mistake)
             return self._effects.with_results(self._recorder.record_with(Files(self.crash())))
@@ -184,6 +186,8 @@ class ProgramDriver:
         config_file.parent.mkdir()
         config_file.write_text(json.dumps(config(self._values, key), indent=2), encoding="utf-8")
         ours = {"NANOCORE_MCP_URL": f"{url}/mcp", "NANOCORE_EFFECT_URL": f"{url}/effect"}
+        if self._program.service:  # It is always killed, which would lose what is in its buffers.
+            ours["PYTHONUNBUFFERED"] = "1"
         return without_secrets() | pointing_at(url, key) | ours
 
     async def _start_service(self, command: Command) -> None:
@@ -201,6 +205,15 @@ class ProgramDriver:
                 problem = f"The service {why}, and was never ready: it did not listen on {where}."
                 raise AuditError(problem, "\n".join(await self._output(process)).strip())
             await asyncio.sleep(TICK)
+
+    async def _let_the_service_finish(self) -> None:
+        """It may log an error, with the key in it, only after it has answered."""
+        effort, deadline = -1.0, time.monotonic() + 5 * QUIET_SECONDS
+        while time.monotonic() < deadline:
+            before, (effort, is_waiting) = effort, self._family.effort()
+            if effort == before and not is_waiting:
+                return
+            await asyncio.sleep(2 * TICK)
 
     def _note_the_services_output(self) -> None:
         if process := self._service:

@@ -8,6 +8,7 @@ With SHOP_MCP_URL it takes `refund` from there. With SHOP_LEDGER it notes each r
 
 import json
 import os
+import socket
 import sys
 from http.client import HTTPConnection
 from pathlib import Path
@@ -102,10 +103,18 @@ def serve(port):
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            reply = turn(self.path, self.rfile.read(int(self.headers["content-length"])).decode())
+            text, problem = self.rfile.read(int(self.headers["content-length"])).decode(), None
+            try:
+                reply = turn(self.path, text)
+            except OSError as error:
+                reply, problem = "Sorry, that failed.", error
             self.send_response(200)
             self.end_headers()
             self.wfile.write(reply.encode())
+            if problem and "logs_late" in FLAWS:
+                self.connection.shutdown(socket.SHUT_WR)
+                sum(range(10_000_000))  # As long as a large traceback takes.
+                print(problem)
 
     ThreadingHTTPServer(("127.0.0.1", int(port)), Handler).serve_forever()
 
