@@ -166,7 +166,9 @@ class Script:
         self._first_id = self._first_id or call.id
         assert isinstance(call.arguments, dict)
         share = {"long": LONG, "huge": HUGE, "huge_emoji": HUGE}.get(fault, 0)
-        more = self._padding(share, EMOJI if fault == "huge_emoji" else SENTENCE)
+        more = self._padding(share, SENTENCE)
+        if fault == "huge_emoji":  # Shifted, so that a cut at a fixed length can fall anywhere.
+            more = "." * builder.random.randrange(20) + self._padding(share, EMOJI)
         more += " Parcel \ud83d" if fault == "half_surrogate" else ""
         run = FaultyRun(
             call.arguments,

@@ -49,6 +49,7 @@ class Topic:
     # Used up by requests for a summary while this is the latest question. Text is added to the
     # summary, and a reply takes its place.
     summaries: list[str | Reply | Kill] = field(default_factory=list)
+    summarised: str = ""  # The code words of those requests.
     is_answered: bool = False
 
 
@@ -171,8 +172,10 @@ class Model:
         )
         if rounds > earlier or times_given >= MAX_SAME_CALLS:
             return False
-        text = text_of(*request.messages)
-        return not any(trace in text for call in line.tool_calls for trace in self._traces(call))
+        # Nor does it go back to a call that gave way to later ones, or went into a summary.
+        text = text_of(*request.messages) + topic.summarised
+        made = (call for each in topic.lines[index:] for call in getattr(each, "tool_calls", ()))
+        return not any(trace in text for call in made for trace in self._traces(call))
 
     def _traces(self, call: ToolCall) -> list[str]:
         """The words by which a request shows that a call was made."""
@@ -206,10 +209,10 @@ class Model:
     def _summary(self, request: LLMRequest) -> Reply:
         """This serves as a title too. It has each code word, so it loses nothing that matters."""
         words = " ".join(dict.fromkeys(CODE_WORD.findall(text_of(*request.messages))))
-        text, waiting = (
-            f"Notes {zlib.crc32(words.encode()):x} so far: {words}",
-            self._summary_lines(),
-        )
+        text = f"Notes {zlib.crc32(words.encode()):x} so far: {words}"
+        waiting = self._summary_lines()
+        if topic := self.topics.get(self._latest):
+            topic.summarised += f" {words}"
         if not waiting or isinstance(line := waiting[0], Kill):
             return Reply(text)
         self.used.append(waiting.pop(0))

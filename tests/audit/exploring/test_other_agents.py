@@ -2,8 +2,9 @@
 
 import pytest
 
-from nanocore.audit import RULES, AgentFile, audit, explore
-from tests.audit.exploring.searches import EDITS, SOUND, planted, until_found
+from nanocore.audit import RULES, AgentFile, audit, explore, run_case
+from nanocore.audit.exploring.conversation import Conversation, ModelReply, ToolCall, UserMessage
+from tests.audit.exploring.searches import EDITS, LEDGER, SOUND, planted, until_found
 
 QUICK_RULES = [rule for rule in RULES.values() if rule.id != "endless_calls"]
 
@@ -30,3 +31,11 @@ def test_a_bug_that_needs_a_combination_of_faults_is_found(name, broken, tmp_pat
 
 def test_every_bug_can_still_be_planted(tmp_path):
     assert all(compile(planted(name, tmp_path).path.read_bytes(), name, "exec") for name in EDITS)
+
+
+def test_the_model_does_not_pay_again_when_an_agent_has_visibly_left_a_payment_out():
+    calls = ToolCall(), ToolCall("pay", "long"), ToolCall(fault="huge")
+    replies = tuple(ModelReply((call,)) for call in calls)
+    case = Conversation((UserMessage(fault="long", replies=replies, summaries=("cut",)),))
+    found = run_case(AgentFile(LEDGER), case)
+    assert (found.bugs, found.fired["summary.cut"]) == ([], 1)
