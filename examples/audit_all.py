@@ -41,7 +41,7 @@ def audit(name: str, more: list[str]) -> dict[str, str]:
     """Run the command that stands at the top of the example. Gives what its column says."""
     usage = re.search(r'(?s)nanocore audit (.*?)\n(\n|""")', AGENTS[name].read_text("utf-8"))[1]
     variables = os.environ | {"PATH": f"{install(name)}{os.pathsep}{os.environ['PATH']}"}
-    kind = "explored" if "--explore" in more else "audit"
+    kind = "cases" if {"--explore", "--case"} & set(more) else "audit"
     options = ["--json", "--html", f"{kind}.html", "--records", kind, *more, *shlex.split(usage)]
     print(f"Auditing {name}", file=sys.stderr)
     command = [sys.executable, "-m", "nanocore", "audit", *options]
