@@ -62,7 +62,7 @@ class TurnContext:
     # Set by RESTORE.
     session: Session | None = None
     # Set by COMPACT.
-    summary_failed: bool = False
+    summary_failed: bool = field(default=False, kw_only=True)
     # Set by BUILD, or by COMPACT if it has to wait for the model.
     question_kept: bool = False
     # Set by BUILD.
