@@ -178,7 +178,8 @@ async def visit(page, download, weeks, tmp_path):
     await command(page, "filebrowser:go-to-path", path="/")
     await page.click('.jp-DirListing-item[title^="Name: submission.zip"]', button="right")
     (tmp_path / "class").mkdir()
-    zipped = await download('.lm-Menu-item[data-command="filebrowser:download"]')
+    # Selenium cannot click the item itself, which is laid out as a table's row.
+    zipped = await download('.lm-Menu-item[data-command="filebrowser:download"] .lm-Menu-itemLabel')
     (tmp_path / "class" / "ada.zip").write_bytes(zipped)
     nanocore("grade", tmp_path / "class", "--only", "01", "--out", tmp_path / "marks")
     with (tmp_path / "marks" / "grades.csv").open(encoding="utf-8-sig") as file:
