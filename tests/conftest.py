@@ -1,6 +1,7 @@
 """What holds for every test: no network, no leftover secret, and the same examples each run."""
 
 import multiprocessing
+import signal
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -8,6 +9,9 @@ from hypothesis import HealthCheck, settings
 
 from nanocore.security import secrets
 from tests.loopback import keep_local
+
+# A shell's background job ignores Ctrl-C, and so would every process that a test sends it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "repeatable",
