@@ -13,8 +13,8 @@ A = TypeVar("A")
 R = TypeVar("R")
 
 # A killed agent is never freed, nor are its open files. So workers are replaced after this many.
-BATCH = 250
-CHUNK = 5
+BATCH = 70
+CHUNK = 2
 _work: Callable[[Any], Any]  # A forked worker inherits it, so it need not be pickled.
 
 
@@ -30,6 +30,7 @@ def each(work: Callable[[A], R], items: Sequence[A], jobs: int, in_threads: bool
         pool = ThreadPoolExecutor(jobs) if in_threads else _processes(jobs)
         try:
             yield from pool.map(_call, batch, chunksize=CHUNK if len(batch) > 50 else 1)
+            pool.shutdown()  # So that these workers are gone before the next ones start.
         except BrokenExecutor:
             raise AuditError(
                 "The agent ended its process. Audit it as a program: -- COMMAND"
