@@ -50,8 +50,9 @@ class Program:
         # A service has the same key and the same address for its model in every case.
         self.key, self.model_port = KEY if self.service else "", 0
         self._one_at_a_time = threading.Lock() if self.service else nullcontext()
-        # An own tool returns what it likes.
-        self.cannot_meet = ("tool.long", "tool.huge", "tool.half_surrogate") if tools else ()
+        # Its limits allow for no 500 rounds with summaries, and an own tool returns what it likes.
+        self.cannot_meet = ["endless_calls"]
+        self.cannot_meet += ["tool.long", "tool.huge", "tool.half_surrogate"] if tools else []
         # What has been seen of it: the time to its first request, and the tools that report.
         self.start_seconds, self.reporting = 0.0, set[str]()
         # Setting this ends every case, in any thread, with a KeyboardInterrupt.

@@ -86,11 +86,10 @@ def explore(
     if unknown := set(faults) - set(EVERY_FAULT):
         raise ValueError(f"There is no fault {min(unknown)}. There are: {', '.join(EVERY_FAULT)}.")
     known, found = get_to_know(target, seed, properties), Exploration()
-    is_program = hasattr(target, "command")  # Its limits allow for no 500 rounds with summaries.
-    left_out = ("endless_calls",) if is_program else getattr(target, "cannot_meet", ())
+    left_out = getattr(target, "cannot_meet", ())
     faults = {fault for fault in faults if not any(part in fault for part in left_out)}
     sessions = 2 if PROPERTIES["separate_sessions"] in known.properties else 1
-    each = partial(workers.each, jobs=jobs, in_threads=is_program)
+    each = partial(workers.each, jobs=jobs, in_threads=hasattr(target, "command"))
 
     def try_one(number: int) -> tuple[list[Bug], set[str]]:
         return _run(known, generate(f"{seed} {number}", faults, sessions))

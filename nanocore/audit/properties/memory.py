@@ -94,7 +94,7 @@ class _Chat:
             for said in missing:
                 if said.role != "tool" or not SHORTENED.search(results):
                     self.lost[_way(said, exchange)] = said
-        elif latest := self._dropped_for_older(missing, exchange):
+        elif missing and (latest := self._dropped_for_older(missing, exchange)):
             return self.lost | {"newest": latest}
         return self.lost
 
