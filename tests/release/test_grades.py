@@ -63,6 +63,17 @@ def column(path, title):
 
 
 @since("b0eb8e0")
+def test_a_later_download_in_which_everybody_has_new_work_is_graded(release, tmp_path, monkeypatch):
+    monkeypatch.chdir(write_workbook(tmp_path, "01_one", "02_two").root)
+    files = [f"class/{name}/one.py" for name in ("ada", "bo", "cy")]
+    write(tmp_path, dict.fromkeys(files, NO_UPPER_LIMIT))
+    release.python("-c", RUN, "class --only 01", cwd=tmp_path)
+    write(tmp_path, dict.fromkeys(files, RIGHT))
+    grade("class")
+    assert column("grades/grades.csv", "total") == ["3"] * 3
+
+
+@since("b0eb8e0")
 def test_the_work_the_marks_by_hand_and_the_column_are_all_kept(release, tmp_path, monkeypatch):
     monkeypatch.chdir(write(write_workbook(tmp_path, "01_one").root, FILES))
     release.python("-c", RUN, *THEN, cwd=tmp_path)

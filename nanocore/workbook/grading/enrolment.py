@@ -60,9 +60,9 @@ class Enrolment:
     def take_in(self, source: Path, found: Sequence[Submission]) -> tuple[bool, bool]:
         """Returns whether any work is new, and whether it looks like another assignment's."""
         histories, place = self._histories, str(source.resolve())
-        wanted, others = self._assignment.wanted(), self._assignment.not_asked()
+        assignment, wanted = self._assignment, self._assignment.wanted()
         namesakes = {student.name: student for student in histories.students()}
-        size, is_new, changed, moved_on = len(histories), False, 0, 0
+        size, is_new, unclear, moved_on = len(histories), False, 0, 0
         for each in found:
             student, work = each.student, find_answers(each.files(), wanted)
             # Moodle gives the same person another id in each assignment.
@@ -70,9 +70,9 @@ class Enrolment:
             known = histories.works(same)
             is_new |= (differs := not any(map(work.is_same_as, known)))
             if known and differs:
-                changed += 1
-                had = [attempt for old in known for attempt in old.attempts(others).values()]
-                moved_on += any(attempt not in had for attempt in work.attempts(others).values())
+                moved_on += work.adds_to(known, assignment.not_asked())
+                is_on_topic = same is student and work.attempts(assignment.asked())
+                unclear += not is_on_topic or work.adds_to(known, assignment.not_only_asked())
             number = histories.take(student, place, work, each.order, student in self.dropped)
             if number != (history := histories[student]).counts and student not in self.dropped:
                 self.notes.append(
@@ -83,9 +83,9 @@ class Enrolment:
         present = {each.student for each in found}
         absent = (history for student, history in histories.items() if student not in present)
         self._gone = [history for history in absent if history.current.source == place]
-        # The stages of the build track share a file, so there only the number of changes tells.
-        most_changed = changed > max(FEW, size / 2, len(found) / 2)
-        return is_new and size > 0, most_changed or moved_on > size / 2
+        # Where a file could answer either assignment, only the number of changes tells.
+        most_are_unclear = unclear > max(FEW, size / 2, len(found) / 2)
+        return is_new and size > 0, most_are_unclear or moved_on > size / 2
 
     def take_as(self, name: str, source: Path) -> None:
         everybody = Names(self._histories.students())

@@ -92,7 +92,9 @@ class Grader:
             if is_new and self._asks_for_other_exercises():
                 self._refuse("these options have other exercises, and the work is new too")
             if has_moved_on:
-                self._refuse(f"most of the class has new work in {source}")
+                self._refuse(
+                    f"most of the class has new work in {source} that could answer another"
+                )
         self._options = enrolment.enrol(self._rows)
         enrolment.confirm(once.confirm)
         return enrolment

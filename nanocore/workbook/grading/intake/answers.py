@@ -68,6 +68,11 @@ class Work:
         )
         return {each.key: source for each, source in found if not each.is_untouched(source)}
 
+    def adds_to(self, earlier: Iterable["Work"], wanted: Sequence[Wanted]) -> bool:
+        """Whether it has an attempt at one of these files that no earlier work had."""
+        had = {source for work in earlier for source in work.attempts(wanted).values()}
+        return not had.issuperset(self.attempts(wanted).values())
+
     def is_same_as(self, other: "Work") -> bool:
         """They may differ in which answers were looked for."""
         both = set(self.sought) & set(other.sought)

@@ -119,6 +119,11 @@ class Assignment:
         ours = {question.exercise.file for question in self.exercises}
         return [Wanted.answer_to(each) for each in self.book.exercises if each.file not in ours]
 
+    def not_only_asked(self) -> list[Wanted]:
+        """The files that another assignment could ask for, such as an essay or a growing agent."""
+        ours = {question.id for question in self.exercises}
+        return [each for each in self.wanted() if each.key not in ours]
+
     def wanted(self) -> list[Wanted]:
         """Every exercise's file, so that work on others is told from a submission of nothing."""
         data = (q for q in self.questions if isinstance(q, DataQuestion))

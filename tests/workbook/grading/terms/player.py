@@ -27,6 +27,7 @@ import typer
 from nanocore.cli import grade as cli
 from nanocore.errors import NanocoreError
 from nanocore.workbook.course.checking.results import CheckResult, Result
+from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading.marking import assignment
 from nanocore.workbook.grading.sandbox.pools import Workers
 from tests.workbook.course.toy import HEADER, write_workbook
@@ -53,8 +54,11 @@ class Checker(Executor):
 
 @contextlib.contextmanager
 def course(root):
-    """Stand in a workbook whose exercises have three checks of one point."""
-    book = write_workbook(root, "01_one", "02_two", "03_three")
+    """Stand in a workbook whose exercises have three checks of one point. 04 shares 01's file."""
+    for exercise in write_workbook(root, "01_one", "02_two", "03_three", "04_more").exercises[::3]:
+        with (exercise.folder / "exercise.toml").open("a", encoding="utf-8") as about:
+            about.write('answer = "one.py"\n')
+    book = Workbook.find(root)
     checks = (f'@points(1)\ndef test_{c}(answer):\n    """{c}"""\n' for c in CHECKS)
     text = "\n".join([HEADER, *checks])
     for exercise in book.exercises:
@@ -130,7 +134,8 @@ class Term:
         while self.advised():
             self.settle()
         with contextlib.closing(sqlite3.connect(self.out / "runs.sqlite")) as store:
-            answers = [row[0] for row in store.execute("SELECT content FROM answers")]
+            rows = store.execute("SELECT content FROM answers WHERE key != '04_more'")
+            answers = [row[0] for row in rows]
         taken = [work for works in self.versions.values() for work in works]
         assert Counter(answers) == Counter(source(a) for work in taken for a in work.values())
 

@@ -228,16 +228,43 @@ def test_an_answer_that_was_not_looked_for_is_found_by_the_advised_command(desk)
     assert desk.grade("--written essay=3") == [] and desk.follow("submissions.zip") == ["1"]
 
 
-def test_next_week_s_work_on_the_same_file_is_refused(desk):
-    """The stages of the build track share a file."""
+def two_downloads(file):
+    """Everybody has changed this file in the second."""
     for number, letters in enumerate(["abc", "a"], 1):
         people = "ngmei_101", "lindbo_102", "okorodi_103"
-        names = (f"week{number}/{who}_{number}_one.py" for who in people)
+        names = (f"week{number}/{who}_{number}_{file}" for who in people)
         write(Path(), dict.fromkeys(names, source(letters)))
+
+
+def test_next_week_s_work_on_the_same_file_is_refused(desk):
+    """The stages of the build track share a file."""
+    two_downloads("one.py")
     assert desk.grade("week1", FIRST) == ["3", "3"]
     with pytest.raises(NanocoreError, match="most of the class has new work"):
         desk.grade("week2")
     assert desk.grade() == ["3", "3"] and desk.grade("week2 --same-assignment") == ["1", "1"]
+
+
+def test_next_week_s_essay_under_the_same_name_is_refused(desk):
+    two_downloads("essay.md")
+    desk.grade("week1", FIRST, "--written essay=3")
+    with pytest.raises(NanocoreError, match="most of the class has new work"):
+        desk.grade("week2")
+
+
+def test_the_whole_class_may_hand_in_this_assignment_s_own_exercises_again(desk):
+    two_downloads("two.py")
+    assert desk.grade("week1", FIRST, "--only 02") == ["3", "3"]
+    assert desk.grade("week2") == ["1", "1"] and desk.said.count("total from 3 to 1") == 3
+
+
+def test_moodle_s_other_ids_for_the_same_names_are_another_assignment(desk):
+    for week, letters in enumerate(["abc", "a"], 1):
+        names = (f"week{week}/{who}_{week}{n}" for n, who in enumerate(["Mei", "Bo", "Di"]))
+        write(Path(), {f"{name}_assignsubmission_file/two.py": source(letters) for name in names})
+    desk.grade("week1", FIRST, "--only 02")
+    with pytest.raises(NanocoreError, match="most of the class has new work"):
+        desk.grade("week2")
 
 
 @pytest.mark.parametrize("is_loose", [False, True])
