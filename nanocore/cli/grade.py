@@ -3,16 +3,17 @@
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nanocore.cli.console import say, tell
 from nanocore.errors import NanocoreError
-from nanocore.security.terminal import printable
 
 if TYPE_CHECKING:
-    from nanocore.workbook.grading.grader import Grader
+    from nanocore.workbook.grading.plan import Plan
     from nanocore.workbook.grading.reports.outcome import Outcome
 
 app = typer.Typer()
@@ -104,38 +105,31 @@ def grade(
     from rich.progress import track
 
     from nanocore.workbook.course.workbook import Workbook
-    from nanocore.workbook.grading.grader import Grader
-    from nanocore.workbook.grading.options import Decisions, Options
+    from nanocore.workbook.grading import grader
+    from nanocore.workbook.grading.options import Options
+    from nanocore.workbook.grading.plan import Plan
     from nanocore.workbook.grading.sandbox.pools import dask_workers, local_workers
 
     given = {name: context.params[name] for name in Options.model_fields}
     given["only"] = only and [only]
     given["written"] = written and dict(map(_written, written))
     given["match"] = match and dict(map(_match, match))
-    options = {name: value for name, value in given.items() if value not in (None, "", ())}
-    once = Decisions(
-        whose, [*map(_version, use or ())], [*map(_version, confirm or ())], same_assignment
-    )
-    grader = Grader(Workbook.find(), submissions, out, Options.of(options, "The option"), once)
+    options = Options.of({k: v for k, v in given.items() if v not in (None, "", ())}, "The option")
+    used, confirmed = ([*map(_version, each or ())] for each in (use, confirm))
+    plan = Plan(Workbook.find(), submissions, out, options, whose, used, confirmed, same_assignment)
     with dask_workers(dask) if dask else local_workers(jobs) as workers:
-        _warn(workers.gaps)
+        for gap in workers.gaps:
+            tell(f"Warning: here a submission can {gap}.")
+        if workers.gaps and sys.stdin.isatty():
+            typer.confirm("Grade anyway?", abort=True, err=True)
         console = Console(stderr=True)
-        quiet = not console.is_terminal
+        bar = partial(track, description="Grading", console=console, transient=True)
         try:
-            outcome = grader.run(
-                workers,
-                lambda each: track(each, "Grading", console=console, transient=True, disable=quiet),
-            )
+            outcome = grader.run(plan, workers, bar if console.is_terminal else iter)
         except KeyboardInterrupt:
-            console.print("Stopping. Run the same command again to resume.")
+            tell("Stopping. Run the same command again to resume.")
             raise
-    _summarise(grader, outcome)
-    _say(f"The seed is {outcome.seed}. Runs of the checks that were needed: {outcome.runs}.")
-    _say(f"Open {out / 'index.html'}. The marks are in {out / 'grades.csv'}.")
-    if grader.gradebook:
-        _say(f"The gradebook to upload is {out / 'upload.csv'}.")
-    if (out / "feedback.zip").exists():
-        _say(f"The feedback to upload is {out / 'feedback.zip'}.")
+    _summarise(plan, outcome)
 
 
 def _written(text: str) -> tuple[str, float]:
@@ -158,23 +152,12 @@ def _version(text: str) -> tuple[str, int]:
     return (student.strip(), int(number)) if student and number.isdecimal() else (text, 0)
 
 
-def _say(text: str) -> None:
-    typer.echo(printable(text))
-
-
-def _warn(gaps: list[str]) -> None:
-    for gap in gaps:
-        typer.echo(printable(f"Warning: here a submission can {gap}."), err=True)
-    if gaps and sys.stdin.isatty():
-        typer.confirm("Grade anyway?", abort=True, err=True)
-
-
-def _summarise(grader: "Grader", outcome: "Outcome") -> None:
-    rows = outcome.grades
+def _summarise(plan: "Plan", outcome: "Outcome") -> None:
+    rows, out = outcome.grades, plan.out
     counts = Counter(row.status for row in rows).most_common()
-    _say(f"Students: {len(rows)} ({', '.join(f'{count} {status}' for status, count in counts)}).")
-    if grader.kept:
-        _say(f"Options kept from before: {', '.join(grader.kept)}.")
+    say(f"Students: {len(rows)} ({', '.join(f'{count} {status}' for status, count in counts)}).")
+    if kept := [key for key, was in plan.saved if was and key not in plan.given.model_fields_set]:
+        say(f"Options kept from before: {', '.join(kept)}.")
     _list("Notes:", outcome.notes)
     changes = outcome.changes.items()
     _list("Marks that changed:", [f"{s.label}: {', '.join(map(str, own))}" for s, own in changes])
@@ -183,12 +166,18 @@ def _summarise(grader: "Grader", outcome: "Outcome") -> None:
     # What has a command is shown whole: a mark waits for each.
     to_settle = sum("\n" in note for note in outcome.upload_notes)
     _list("Before you upload:", outcome.upload_notes, SHOWN + to_settle)
+    say(f"The seed is {outcome.seed}. Runs of the checks that were needed: {outcome.runs}.")
+    say(f"Open {out / 'index.html'}. The marks are in {out / 'grades.csv'}.")
+    if plan.gradebook:
+        say(f"The gradebook to upload is {out / 'upload.csv'}.")
+    if (out / "feedback.zip").exists():
+        say(f"The feedback to upload is {out / 'feedback.zip'}.")
 
 
 def _list(title: str, lines: Sequence[str], most: int = SHOWN) -> None:
     more = [f"... and {len(lines) - most} more, on the class page"] if lines[most:] else []
     if lines:
-        _say("\n  ".join([title, *lines[:most], *more]))
+        say("\n  ".join([title, *lines[:most], *more]))
 
 
 @app.command()
@@ -216,4 +205,4 @@ def gradescope(
     assignment = Assignment.load(book, options)
     seed = new_seed() if seed is None else seed
     build(assignment, seed, file, bool(reveal))
-    _say(f"Wrote {file}, worth {figure(assignment.worth)} points, with the seed {seed}.")
+    say(f"Wrote {file}, worth {figure(assignment.worth)} points, with the seed {seed}.")

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from nanocore.workbook.grading.enrolment import Enrolment
 from nanocore.workbook.grading.intake.students import Student
@@ -17,9 +16,10 @@ SHOWN_VERSIONS = 5
 
 
 class Doubts:
-    def __init__(self, enrolment: Enrolment, adjust: Path | None) -> None:
-        self._enrolment, self._run = enrolment, partial(command, enrolment.out)
-        self._adjust = str(adjust or enrolment.out / "adjust.csv")  # Not another assignment's.
+    def __init__(self, enrolment: Enrolment) -> None:
+        out, adjust = enrolment.plan.out, enrolment.plan.options.adjust
+        self._enrolment, self._run = enrolment, partial(command, out)
+        self._adjust = str(adjust or out / "adjust.csv")  # Not another assignment's.
         self._held: dict[Student, str] = {}
         self._waiting: dict[Student, list[str]] = {}  # For a mark that only a person can give.
 

@@ -9,13 +9,13 @@ from nanocore.workbook.grading.intake.answers import Chosen, Work, find_answers
 from nanocore.workbook.grading.intake.files import loose_files
 from nanocore.workbook.grading.intake.names import Names
 from nanocore.workbook.grading.intake.students import Student, Submission
-from nanocore.workbook.grading.lms.gradebook import Gradebook
 from nanocore.workbook.grading.lms.roster import Roster
-from nanocore.workbook.grading.marking.adjustments import EVERYBODY, Adjustment
-from nanocore.workbook.grading.marking.assignment import Assignment
+from nanocore.workbook.grading.marking.adjustments import EVERYBODY
 from nanocore.workbook.grading.marking.hand_marks import HandMark, HandMarks
 from nanocore.workbook.grading.marking.store import Store
-from nanocore.workbook.grading.options import FILE, Options, command
+from nanocore.workbook.grading.options import FILE, command
+from nanocore.workbook.grading.plan import Plan
+from nanocore.workbook.grading.reports.pages import name_pages
 from nanocore.workbook.grading.reports.writing import from_record
 from nanocore.workbook.grading.versions import Histories, History
 
@@ -23,20 +23,13 @@ FEW = 2  # So many students with new work are no sign of another assignment, eve
 
 
 class Enrolment:
-    """Call its steps in the order that they stand in, within one transaction of the store."""
+    """Make it within one transaction of the store, as any step may find a mistake."""
 
-    def __init__(
-        self,
-        out: Path,
-        options: Options,
-        assignment: Assignment,
-        gradebook: Gradebook | None,
-        store: Store,
-    ) -> None:
-        self.out, self._options, self._store = out, options, store
-        self._assignment, self._gradebook = assignment, gradebook
-        self._histories = histories = Histories(store, assignment.asked())
-        self.hand_marks = HandMarks(store, assignment, earlier.upgrade(out, store, histories))
+    def __init__(self, plan: Plan, store: Store, found: Sequence[Submission]) -> None:
+        self.plan, self._store = plan, store
+        self._histories = histories = Histories(store, plan.assignment.asked())
+        is_upgraded = earlier.upgrade(plan.out, store, histories)
+        self.hand_marks = HandMarks(store, plan.assignment, is_upgraded)
         self._earlier = {s: from_record(record) for s, record in store.recall("grade").items()}
         for student, grade in self._earlier.items():
             histories.setdefault(student, History(grade.student))
@@ -45,22 +38,44 @@ class Enrolment:
         self._gone: list[History] = []  # From the source that they were found in.
         self._used: set[Student] = set()  # Their work was chosen in this run, which ends a drop.
         self.notes: list[str] = []
+        self._keep_the_column()
+        self._decide()
+        if plan.source and plan.whose:
+            self._take_as(plan.whose, plan.source)
+        elif plan.source:
+            self._take_in(plan.source, found)
+        self._enrol()
+        self._confirm()
+        self.pages = name_pages(self.students, store)
+        self.hand_marks.save()
+        histories.save()
 
-    def decide(self, drop: Sequence[str], use: Sequence[tuple[str, int]]) -> None:
-        """These come before new work, so a command that is repeated settles no later doubt."""
+    def _keep_the_column(self) -> None:
+        plan, store = self.plan, self._store
+        if gradebook := plan.gradebook:
+            known = store.setting("column") or earlier.column_of(plan.out, plan.saved)
+            if known and set(known).isdisjoint(gradebook.column_ids):
+                title = f"{gradebook.column_title!r} of {gradebook.path}"
+                plan.refuse(f"{title} is not the column that it filled before")
+            store.set("column", gradebook.column_ids)
+            if plan.same_assignment or not store.setting("column's exercises"):
+                store.set("column's exercises", plan.options.only)
+        self.column_is_for: list[str] = store.setting("column's exercises")
+
+    def _decide(self) -> None:
+        """--drop and --use come before new work, so that repeating one settles no later doubt."""
         names = Names(self._histories.students())
-        for student in names.known(drop):
+        for student in names.known(self.plan.given.drop):
             self._histories[student].doubt = ""
-        for name, number in use:
+        for name, number in self.plan.use:
             history = self._histories[names.one(name)]
             history.use(number or history.counts)
             self._used.add(history.student)
-        self.dropped = names.known(self._options.drop) - self._used
+        self.dropped = names.known(self.plan.options.drop) - self._used
 
-    def take_in(self, source: Path, found: Sequence[Submission]) -> tuple[bool, bool]:
-        """Returns whether any work is new, and whether it looks like another assignment's."""
+    def _take_in(self, source: Path, found: Sequence[Submission]) -> None:
         histories, place = self._histories, str(source.resolve())
-        assignment, wanted = self._assignment, self._assignment.wanted()
+        assignment, wanted = self.plan.assignment, self.plan.assignment.wanted()
         namesakes = {student.name: student for student in histories.students()}
         size, is_new, unclear, moved_on = len(histories), False, 0, 0
         for each in found:
@@ -78,39 +93,40 @@ class Enrolment:
                 self.notes.append(
                     f"{history.student.label} is graded on their later work, in "
                     f"{history.current.source}. To count that in {source} instead:"
-                    + command(self.out, "--use", f"{history.student.label}={number}")
+                    + command(self.plan.out, "--use", f"{history.student.label}={number}")
                 )
         present = {each.student for each in found}
         absent = (history for student, history in histories.items() if student not in present)
         self._gone = [history for history in absent if history.current.source == place]
+        if is_new and size and self.plan.asks_for_other_exercises():
+            self.plan.refuse("these options have other exercises, and the work is new too")
         # Where a file could answer either assignment, only the number of changes tells.
-        most_are_unclear = unclear > max(FEW, size / 2, len(found) / 2)
-        return is_new and size > 0, most_are_unclear or moved_on > size / 2
+        if moved_on > size / 2 or unclear > max(FEW, size / 2, len(found) / 2):
+            self.plan.refuse(f"most of the class has new work in {source}")
 
-    def take_as(self, name: str, source: Path) -> None:
+    def _take_as(self, name: str, source: Path) -> None:
         everybody = Names(self._histories.students())
         roster = self._roster(set(self._histories) - self.dropped)
         if everybody.find(name) and not roster.has_work(name):
             student = everybody.one(name)  # They were dropped.
-        elif self._gradebook or roster.has_work(name):
+        elif self.plan.gradebook or roster.has_work(name):
             student = roster.find(name, has_new_work=True)
         else:
             student = Student(source.stem, name) if name.isdigit() else Student(name)
-        work = find_answers(loose_files(source), self._assignment.wanted())
+        work = find_answers(loose_files(source), self.plan.assignment.wanted())
         self._histories.give(student, str(source.resolve()), work)
         self._used.add(student)
         self._before[student] = self._histories[student].current.work
 
-    def enrol(self, rows: Iterable[Adjustment]) -> Options:
-        """Returns the options with each student under their label, which no newcomer can share."""
+    def _enrol(self) -> None:
         histories, names = self._histories, Names(self._histories.students())
         try:
-            self.dropped = set(map(names.one, self._options.drop)) - self._used
+            self.dropped = set(map(names.one, self.plan.options.drop)) - self._used
         except NanocoreError as error:
-            raise NanocoreError(f"--drop, or `drop` in {self.out / FILE}: {error}") from None
+            raise NanocoreError(f"--drop, or `drop` in {self.plan.out / FILE}: {error}") from None
         left_out = {student for student in self.dropped if not histories[student].doubt}
         self.roster = self._roster(set(histories) - left_out)
-        self._read(rows, self._roster(left_out))
+        self._read_adjustments(self._roster(left_out))
         self.students = sorted(self.roster.authors, key=lambda student: student.order)
         for student in self.students:
             author = self.roster.authors[student]
@@ -120,7 +136,7 @@ class Enrolment:
                 mark.works.setdefault(mark.key(student), work)
         self.notes += [
             f"{each.student.label} is no longer in {each.current.source}, and counts until you "
-            f"drop them:{command(self.out, '--drop', each.student.label)}"
+            f"drop them:{command(self.plan.out, '--drop', each.student.label)}"
             for each in self._gone
             if each.student not in left_out
         ]
@@ -130,14 +146,15 @@ class Enrolment:
                 f"{count} students have the marks of an earlier run, which did not keep their "
                 "work. To regrade them, grade their submissions again."
             )
+        # Each student is saved under their label, which no newcomer can share.
         drop = [student.label for student in histories.students() if student in self.dropped]
-        match = {names.one(name).label: rows for name, rows in self._options.match.items()}
-        return self._options.model_copy(update={"drop": drop, "match": match})
+        match = {names.one(name).label: rows for name, rows in self.plan.options.match.items()}
+        self.options = self.plan.options.model_copy(update={"drop": drop, "match": match})
 
-    def confirm(self, confirmed: Sequence[tuple[str, int]]) -> None:
-        """Marks stand for the version that is named, and for no later one. This step saves all."""
+    def _confirm(self) -> None:
+        """Marks stand for the version that is named, and for no later one."""
         self.confirmed: dict[str, int] = self._store.setting("confirmed", {})
-        for name, number in confirmed:
+        for name, number in self.plan.confirm:
             for student in self.students if name == EVERYBODY else [Names(self.students).one(name)]:
                 history = self.history(student)
                 work = (history.version(number) if number else history.current).work
@@ -145,8 +162,6 @@ class Enrolment:
                 for mark in self.counted(student):
                     mark.works[mark.key(student)], mark.doubt = work, ""
         self._store.set("confirmed", self.confirmed)
-        self.hand_marks.save()
-        self._histories.save()
 
     def history(self, student: Student) -> History:
         """That of the work which they are graded on."""
@@ -161,7 +176,7 @@ class Enrolment:
             return self._store.work(id)
         if all(mark.whose == EVERYBODY for mark in self.hand_marks.of(student, None)):
             return Work(refusal="Nothing was handed in.")  # A comment alone does not make a 0.
-        return Work(sought=[each.key for each in self._assignment.wanted()])
+        return Work(sought=[each.key for each in self.plan.assignment.wanted()])
 
     def answer(self, student: Student, key: str) -> Chosen | None:
         return self._store.work(self.work_id(student), key).answers.get(key)
@@ -171,7 +186,7 @@ class Enrolment:
         now = self.work_id(student)
         for mark in self.counted(student):
             if (then := mark.works[mark.key(student)]) != now:
-                keys = [each.key for each in self._assignment.question(mark.exercise).wanted()]
+                keys = [each.key for each in self.plan.assignment.question(mark.exercise).wanted()]
                 if self._store.work(then).content(keys) != self._store.work(now).content(keys):
                     yield mark
 
@@ -179,9 +194,9 @@ class Enrolment:
         marks = self.hand_marks.of(student, self.roster.authors[student])
         return {mark.exercise: mark for mark in marks}.values()
 
-    def _read(self, rows: Iterable[Adjustment], left_out: Roster) -> None:
-        for row in rows:
-            name, place = row.student, f"{self._options.adjust}, line {row.line}"
+    def _read_adjustments(self, left_out: Roster) -> None:
+        for row in self.plan.rows:
+            name, place = row.student, f"{self.plan.options.adjust}, line {row.line}"
             try:
                 if name == EVERYBODY:
                     self.hand_marks.add(row, None)
@@ -195,5 +210,6 @@ class Enrolment:
     def _roster(self, chosen: set[Student]) -> Roster:
         everybody = sorted(self._histories.students(), key=lambda student: student.order)
         names = Names(everybody)
-        told = {names.one(name): rows for name, rows in self._options.match.items()}
-        return Roster([s for s in everybody if s in chosen], self._gradebook, told, self.out)
+        told = {names.one(name): rows for name, rows in self.plan.options.match.items()}
+        students = [student for student in everybody if student in chosen]
+        return Roster(students, self.plan.gradebook, told, self.plan.out)

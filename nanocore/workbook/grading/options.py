@@ -5,8 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,16 +21,6 @@ INCIDENT, CONVERSATION = "incident", "conversation"  # The ids of those question
 _PREFACE = "# The options of `nanocore grade` for this folder. Paths start from here.\n"
 
 Points = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
-
-
-@dataclass(frozen=True)
-class Decisions:
-    """The options that hold for one run, and are not saved."""
-
-    whose: str | None = None  # --as
-    use: Sequence[tuple[str, int]] = ()  # Students, each with the number of a version.
-    confirm: Sequence[tuple[str, int]] = ()
-    same_assignment: bool = False
 
 
 class Options(BaseModel):

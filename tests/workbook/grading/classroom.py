@@ -9,9 +9,10 @@ from dataclasses import replace
 from typing import ClassVar
 
 from nanocore.workbook.course.checking.job import Limits
-from nanocore.workbook.grading.grader import Grader
+from nanocore.workbook.grading import grader
 from nanocore.workbook.grading.marking.assignment import Assignment
-from nanocore.workbook.grading.options import Decisions, Options
+from nanocore.workbook.grading.options import Options
+from nanocore.workbook.grading.plan import Plan
 from nanocore.workbook.grading.reports.writing import read_results
 from nanocore.workbook.grading.sandbox.pools import local_workers
 from tests.workbook.course.toy import HEADER, write_workbook
@@ -78,10 +79,10 @@ class Classroom:
         if files:
             write(self.source, files)
         given = Options(**options | ({"seed": seed} if seed else {}))
-        grader = Grader(self.book, self.source, self.out, given, Decisions())
-        grader.assignment = replace(grader.assignment, limits=limits)
+        plan = Plan(self.book, self.source, self.out, given)
+        plan.assignment = replace(plan.assignment, limits=limits)
         with workers or remembering_workers() as pool:
-            self.outcome = grader.run(pool)
+            self.outcome = grader.run(plan, pool)
         return {grade.student.name: grade for grade in read_results(self.out / "results.json")[1]}
 
     def assignment(self, **options):

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.grading.grader import Grader
-from nanocore.workbook.grading.options import Decisions, Options
+from nanocore.workbook.grading import grader
+from nanocore.workbook.grading.options import Options
+from nanocore.workbook.grading.plan import Plan
 from nanocore.workbook.grading.sandbox.pools import local_workers
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT, write_workbook
 from tests.workbook.grading.classroom import ONE, TWO, Classroom, points, write
@@ -101,9 +102,9 @@ def test_a_second_run_at_the_same_time_is_refused(room):
             room.grade()
         return students
 
-    grader = Grader(room.book, write(room.source, CLASS), room.out, Options(), Decisions())
+    plan = Plan(room.book, write(room.source, CLASS), room.out, Options())
     with local_workers(1) as workers:
-        assert len(grader.run(workers, meanwhile).grades) == 2
+        assert len(grader.run(plan, workers, meanwhile).grades) == 2
 
 
 def test_a_folder_of_the_first_release_opens_whole(room):

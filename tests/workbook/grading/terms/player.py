@@ -68,7 +68,7 @@ def course(root):
             Workers(Checker(), 1, [])
         ),
         "grading.grader.write_class_page": lambda *_: None,
-        "grading.grader.keep_private": lambda *_: None,
+        "grading.plan.keep_private": lambda *_: None,
         "grading.grader.find_copies": lambda *_: (),
         "grading.lms.feedback.pack": lambda *_: [],
         "grading.reports.writing.render": lambda *_, **__: None,
