@@ -10,22 +10,17 @@ import re
 import secrets
 import sys
 import threading
-from functools import partial
-from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
-from nanocore.channels.access import is_local
+from nanocore.channels.access import is_local, is_token
 from nanocore.log import ViewLogger
-from nanocore.messages import Json
-from nanocore.workbook.logs.follow import CAPACITY, FileFollower, Filter, MemoryFollower, Window
-from nanocore.workbook.logs.printing import entry_record
+from nanocore.workbook.logs.follow import FileFollower, Filter, Follower
 from nanocore.workbook.logs.reading import LogError, LogFile
 
-PAGE_ENTRIES = 2_000
 TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
 STATIC = ("viewer.html", "viewer.css", "viewer.js", "branches.js", "draw.js")
 KINDS = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -55,11 +50,18 @@ class Viewer:
         self.token = token or secrets.token_urlsafe(24)
         if not TOKEN.fullmatch(self.token):
             raise LogError("A viewer's token needs 16 or more letters, digits, - or _.")
-        handler = partial(_Handler, self.token, *_follow(source, keep))
+        if not isinstance(source, ViewLogger):
+            next(iter(LogFile(source)), None)  # A file that is no log is refused now.
+            self._follower: Follower = FileFollower(Path(source), keep)
+        elif keep is iter:
+            self._follower = Follower(source)
+        else:
+            raise LogError("`keep` narrows a file. A ViewLogger is shown whole.")
         try:
-            self._server = _Server(("127.0.0.1", port), handler)
+            self._server = _Server(("127.0.0.1", port), _Handler)
         except (OSError, OverflowError) as error:
             raise LogError(f"Cannot serve on port {port} ({error}). Choose another.") from error
+        self._server.viewer = self
         self.port: int = self._server.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}/{self.token}/"
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
@@ -74,37 +76,28 @@ class Viewer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-
-Follower = FileFollower | MemoryFollower
-
-
-def _follow(source: ViewLogger | Path | str, keep: Filter) -> tuple[str, Follower]:
-    """A title for the page, and where its entries come from."""
-    if isinstance(source, ViewLogger):
-        if keep is not iter:
-            raise LogError("`keep` narrows a file. A ViewLogger is shown whole.")
-        return "In memory", MemoryFollower(source)
-    next(iter(LogFile(source)), None)  # A file that is no log is refused now, not in the browser.
-    return Path(source).name, FileFollower(Path(source), keep)
-
-
-def _news(window: Window, run: str, after: int) -> Json:
-    """What a page lacks if it has seen the first `after` entries of `run`."""
-    gone = window.total - len(window.entries)
-    start = max(after if run == window.run else 0, gone, window.total - CAPACITY)
-    entries = window.entries[start - gone :][:PAGE_ENTRIES]
-    return {
-        "run": window.run,
-        "start": start,
-        "entries": [entry_record(entry) for entry in entries],
-        "total": window.total,
-        "capacity": CAPACITY,
-        "damaged": window.damaged,
-        "problem": window.problem,
-    }
+    def _answer(self, host: str, target: str) -> tuple[int, str, str]:
+        """The status, the type and the text."""
+        path, _, query = target.partition("?")
+        token, slash, name = path.removeprefix("/").partition("/")
+        if not is_local([host], origins=[]):
+            return 403, "text/plain", "The viewer answers only to 127.0.0.1 and localhost."
+        if not (slash and is_token(token, self.token)):
+            return 404, "text/plain", "Open the whole address that the viewer printed."
+        if (name := name or "viewer.html") in STATIC:
+            file = Path(__file__).with_name("static") / name
+            return 200, KINDS[file.suffix], file.read_text(encoding="utf-8")
+        if name != "entries":
+            return 404, "text/plain", "There is no such page."
+        asked = dict(parse_qsl(query))
+        if not re.fullmatch(r"[0-9]{1,15}", after := asked.get("after", "0")):
+            return 400, "text/plain", "`after` must be a count of entries."
+        news = self._follower.news(asked.get("run", ""), int(after))
+        return 200, "application/json", json.dumps(news)
 
 
 class _Server(ThreadingTCPServer):
+    viewer: Viewer
     daemon_threads = True
     request_queue_size = 32
     allow_reuse_address = os.name != "nt"  # On Windows it would let two servers share a port.
@@ -115,35 +108,11 @@ class _Server(ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    server: _Server
     timeout = 30
 
-    def __init__(self, token: str, title: str, follower: Follower, *connection: Any) -> None:
-        self._token, self._title, self._follower = token, title, follower
-        super().__init__(*connection)
-
     def do_GET(self) -> None:
-        path, _, query = self.path.partition("?")
-        token, slash, name = path.removeprefix("/").partition("/")
-        if not is_local([self.headers.get("Host", "")], origins=[]):
-            self._send(HTTPStatus.FORBIDDEN, "The viewer answers only to 127.0.0.1 and localhost.")
-        elif not (slash and secrets.compare_digest(token.encode(), self._token.encode())):
-            self._send(HTTPStatus.NOT_FOUND, "Open the whole address that the viewer printed.")
-        elif name == "entries":
-            self._send_entries(dict(parse_qsl(query)))
-        elif (name := name or "viewer.html") in STATIC:
-            file = Path(__file__).with_name("static") / name
-            self._send(HTTPStatus.OK, file.read_text(encoding="utf-8"), KINDS[file.suffix])
-        else:
-            self._send(HTTPStatus.NOT_FOUND, "There is no such page.")
-
-    def _send_entries(self, query: dict[str, str]) -> None:
-        if not re.fullmatch(r"[0-9]{1,15}", after := query.get("after", "0")):
-            self._send(HTTPStatus.BAD_REQUEST, "`after` must be a count of entries.")
-            return
-        news = _news(self._follower.window(), query.get("run", ""), int(after))
-        self._send(HTTPStatus.OK, json.dumps(news | {"title": self._title}), "application/json")
-
-    def _send(self, status: HTTPStatus, text: str, kind: str = "text/plain") -> None:
+        status, kind, text = self.server.viewer._answer(self.headers.get("Host", ""), self.path)
         body = text.encode("utf-8")
         self.send_response(status)
         content = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}

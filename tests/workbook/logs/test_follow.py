@@ -11,45 +11,45 @@ def path(tmp_path):
     return tmp_path / "log.jsonl"
 
 
-def events(window):
-    return [entry.event for entry in window.entries]
+def events(news):
+    return [entry["event"] for entry in news["entries"]]
 
 
 def test_a_file_that_grows_byte_by_byte_gives_each_entry_once(path):
     follower = FileFollower(path)
-    run = follower.window().run
+    run = follower.news()["run"]
     for byte in line("é") + b"torn\rup\n" + line("c").replace(b"\n", b"\r\n"):
         append(path, bytes([byte]))
-        window = follower.window()
-    assert (events(window), window.damaged, window.run) == (["a", "é", "c"], 2, run)
+        news = follower.news()
+    assert (events(news), news["damaged"], news["run"]) == (["a", "é", "c"], 2, run)
 
 
 def test_a_half_written_line_waits_and_is_no_damage(path):
     append(path, line("b")[:20])
-    window = FileFollower(path).window()
-    assert (events(window), window.damaged) == (["a"], 0)
+    news = FileFollower(path).news()
+    assert (events(news), news["damaged"]) == (["a"], 0)
 
 
 @pytest.mark.parametrize("new", ["", "x", "xyz"], ids=["emptied", "same size", "longer"])
 def test_a_file_that_was_rewritten_is_read_from_its_start(path, new):
     follower = FileFollower(path)
-    before = follower.window()
+    before = follower.news()
     path.write_bytes(b"".join(map(line, new)))
-    after = follower.window()
+    after = follower.news()
     assert events(after) == list(new)
-    assert after.run != before.run
+    assert after["run"] != before["run"]
 
 
 def test_a_file_that_goes_missing_is_waited_for(path):
     follower = FileFollower(path)
-    follower.window()
+    follower.news()
     path.unlink()
-    assert "Cannot read" in follower.window().problem
+    assert "Cannot read" in follower.news()["problem"]
     path.write_bytes(line("b"))
-    assert (events(follower.window()), follower.window().problem) == (["b"], "")
+    assert (events(follower.news()), follower.news()["problem"]) == (["b"], "")
 
 
 def test_only_the_newest_of_the_chosen_entries_are_kept(path):
     append(path, b"".join(map(line, ["b.1", "b.2", "b.3", "c"])))
-    window = FileFollower(path, lambda entries: select(entries, "b"), capacity=2).window()
-    assert (events(window), window.total) == (["b.2", "b.3"], 3)
+    news = FileFollower(path, lambda entries: select(entries, "b"), capacity=2).news()
+    assert (events(news), news["total"]) == (["b.2", "b.3"], 3)

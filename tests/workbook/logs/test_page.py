@@ -3,7 +3,7 @@
 from playwright.async_api import expect
 
 from nanocore.log import ViewLogger
-from nanocore.workbook.logs import Viewer, viewer
+from nanocore.workbook.logs import Viewer, follow
 from tests.workbook.logs.samples import append, chat, entry, line
 
 HTML = "<img src=x onerror=alert(1)><script>alert(2)</script>"
@@ -51,8 +51,8 @@ async def test_a_programs_own_scopes_are_grouped_and_the_oldest_entries_make_roo
     page,
     monkeypatch,
 ):
-    monkeypatch.setattr(viewer, "CAPACITY", 3)
-    monkeypatch.setattr(viewer, "PAGE_ENTRIES", 2)
+    monkeypatch.setattr(follow, "CAPACITY", 3)
+    monkeypatch.setattr(follow, "PAGE_ENTRIES", 2)
     view = ViewLogger()
     view.log_entry(entry("one", "job=1", "step=x", level="error", message="Broke"))
     view.log_entry(entry("two", "job=2"))
