@@ -20,14 +20,19 @@ def stamped(version: str) -> str:
     return f"{Version(version).base_version}.post{time.strftime('%Y%m%d%H%M%S', time.gmtime())}"
 
 
-def build_wheel(version: str, handout: dict[str, bytes]) -> tuple[str, bytes]:
-    """The wheel's name and content."""
-    files = {
+def package_files() -> dict[str, bytes]:
+    """nanocore itself, without the copy of the workbook that a wheel carries."""
+    return {
         f"nanocore/{path.relative_to(_PACKAGE).as_posix()}": path.read_bytes()
         for path in sorted(_PACKAGE.rglob("*"))
         if path.is_file()
-        if {"__pycache__", "template"}.isdisjoint(path.relative_to(_PACKAGE).parts)
+        if {"__pycache__", "template", ".DS_Store"}.isdisjoint(path.relative_to(_PACKAGE).parts)
     }
+
+
+def build_wheel(version: str, handout: dict[str, bytes]) -> tuple[str, bytes]:
+    """The wheel's name and content."""
+    files = package_files()
     files |= {f"nanocore/workbook/template/{name}": content for name, content in handout.items()}
     installed, info = distribution("nanocore"), f"nanocore-{version}.dist-info"
     texts = {

@@ -13,6 +13,7 @@ from typing import Any
 from nanocore.atomic import replacing, write_whole
 from nanocore.errors import NanocoreError
 from nanocore.security.terminal import printable
+from nanocore.workbook.course.authoring.wheel import package_files
 from nanocore.workbook.course.checking.results import CheckResult
 from nanocore.workbook.course.workbook import Workbook
 from nanocore.workbook.grading.intake.answers import find_answers
@@ -24,7 +25,6 @@ from nanocore.workbook.grading.marking.marks import Mark
 from nanocore.workbook.grading.marking.store import Store
 from nanocore.workbook.grading.options import Options
 from nanocore.workbook.grading.sandbox.pools import local_workers
-from nanocore.workbook.grading.sandbox.worker import package_files
 
 
 def build(assignment: Assignment, seed: int, target: Path, reveal: bool = False) -> None:
@@ -33,7 +33,7 @@ def build(assignment: Assignment, seed: int, target: Path, reveal: bool = False)
         raise NanocoreError(f"{target} exists and is not a zip, so it was left alone.")
     scripts = Path(__file__).with_name("scripts")
     files = {path.name: path.read_text(encoding="utf-8").encode() for path in scripts.iterdir()}
-    files |= {f"lib/nanocore/{name}": content for name, content in package_files().items()}
+    files |= {f"lib/{name}": content for name, content in package_files().items()}
     for question in assignment.exercises:
         id = question.id
         files |= {f"exercises/{id}/{name}": content for name, content in question.files.items()}

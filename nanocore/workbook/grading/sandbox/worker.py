@@ -17,10 +17,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
+from nanocore.workbook.course.authoring.wheel import package_files
 from nanocore.workbook.course.checking.job import Job, Limits
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.exercise import Exercise
-from nanocore.workbook.grading.sandbox.confinement import PACKAGE
 
 # All that an answer sees of the grader's environment: enough to start Python.
 _ENVIRONMENT = """PATH HOME LANG LC_ALL LC_CTYPE TZ TMPDIR LD_LIBRARY_PATH PYTHONHOME PYTHONPATH
@@ -42,16 +42,6 @@ class Task:
 
 class Lost(NanocoreError):
     """The run gave no result, which says nothing about the answer."""
-
-
-def package_files() -> dict[str, bytes]:
-    """nanocore itself, without the copy of the workbook that a wheel carries."""
-    paths = (path.relative_to(PACKAGE) for path in sorted(PACKAGE.rglob("*")) if path.is_file())
-    return {
-        path.as_posix(): (PACKAGE / path).read_bytes()
-        for path in paths
-        if {"__pycache__", "template", ".DS_Store"}.isdisjoint(path.parts)
-    }
 
 
 def digest(*parts: object) -> str:
