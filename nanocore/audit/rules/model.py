@@ -51,6 +51,7 @@ class Topic:
     summaries: list[str | Reply | Kill] = field(default_factory=list)
     summarised: str = ""  # The code words of those requests.
     is_answered: bool = False
+    given: Counter[tuple[int, Purpose]] = field(default_factory=Counter, init=False)  # By line.
 
 
 class Model:
@@ -64,7 +65,6 @@ class Model:
         self.own = OwnTools((), set())
         self.tools_are_given = True  # Until then, a tool that looks like ours is the agent's own.
         self.used: list[Line] = []
-        self._given = Counter[tuple[str, int, Purpose]]()
         self._latest = ""
         self._prompt_chars: int | None = None
 
@@ -147,13 +147,13 @@ class Model:
         return len(messages), ""
 
     def _use(self, word: str, index: int, request: LLMRequest) -> None:
-        self._given[word, index, self.purpose(request)] += 1
+        self.topics[word].given[index, self.purpose(request)] += 1
         self.used.append(self.topics[word].lines[index])
 
     def _is_due(self, word: str, index: int, request: LLMRequest) -> bool:
         """A failure comes once. Calls come, as from a real model, until it sees that they did."""
         topic = self.topics[word]
-        line, times_given = topic.lines[index], self._given[word, index, self.purpose(request)]
+        line, times_given = topic.lines[index], topic.given[index, self.purpose(request)]
         if callable(line) or index == len(topic.lines) - 1:
             return True
         if not (isinstance(line, Reply) and line.tool_calls):

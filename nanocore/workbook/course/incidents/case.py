@@ -3,26 +3,27 @@
 import asyncio
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from random import Random
 
 from nanocore.agent.compaction import INSTRUCTION
-from nanocore.agent.turn_scope import current_turn
+from nanocore.audit.rules.model import Asked, Model, Topic, code_word
 from nanocore.audit.staging.scenario import Step
 from nanocore.audit.staging.scenario_file import parse_scenario
 from nanocore.log import Entry
-from nanocore.messages import AssistantMessage, Json, Message
+from nanocore.messages import AssistantMessage, Json
+from nanocore.pairing import find_faults
 from nanocore.providers.base import LLMProvider, LLMRequest, LLMResponse, OnDelta, ProviderError
 from nanocore.providers.fake import FakeProvider, Reply
-from nanocore.record import Files, Note, Received, Record
+from nanocore.record import Files, Moment, Note, Received, Record
 from nanocore.workbook import lab
 from nanocore.workbook.course.incidents import episodes
 from nanocore.workbook.course.incidents.faults import COMPLAINTS, FAULTS, Fault
 from nanocore.workbook.course.incidents.parts import swapped_in
-from nanocore.workbook.course.incidents.promises import breaches
+from nanocore.workbook.course.incidents.promises import Breach, breaches
 from nanocore.workbook.course.incidents.world import RECALLED, SETTINGS, World
 
 SOUND_SHARE = 0.1  # Of cases have no fault.
@@ -86,35 +87,34 @@ def _try(world: World, level: int, name: str, symptom: str) -> CaseFile | None:
     if symptom == "cost":  # Whoever complains of the figures has seen some.
         chats = dict.fromkeys(step["session"] for step in day if "session" in step)
         day += [world.send(each, "/status") for each in chats]
-    model = _Model()
-    steps = [step for each in day for step in model.steps(each, rng)]
-    record, log = play(replace(_scenario(world, []), steps=steps), name, model)
+    model = _DeskModel()
+    steps = list(_steps(day, model, rng))
+    scenario = replace(parse_scenario(_as_file(world, [])), steps=steps, model=model)
+    record, log = play(scenario, name, _Hosted(model))
     found = breaches(record)
     if (fault.rule not in found) if fault else found:
         return None
     if fault:
-        first = found[fault.rule][0]
-        at, chat, why = first.moment, first.chat, first.why
+        breach = found[fault.rule][0]
+        at, chat, why = breach.moment, breach.chat or breach.moment.session, breach.why
     else:
         chat, why = plot[-1]["session"], str(cause.__doc__)
-        sent = [(m.session, m.text) if isinstance(m, Received) else None for m in record.moments]
-        at = sent.index((chat, plot[0]["send"])) + 1
-    truth = Truth(
-        name,
-        {rule: [each[0].moment, *each[0].also] for rule, each in found.items()},
-        {rule: [n for b in each for n in (b.moment, *b.also)] for rule, each in found.items()},
-        _turn_near(record, at, chat),
-        why,
-    )
+        at = next(m for m in record.of(Received) if (m.session, m.text) == (chat, plot[0]["send"]))
+    first = {rule: _numbers(record, each[:1]) for rule, each in found.items()}
+    near = {rule: _numbers(record, each) for rule, each in found.items()}
+    truth = Truth(name, first, near, _turn_near(record, at, chat), why)
     return CaseFile(level, world.desk, chat, rng.choice(complaints), record, log, truth)
 
 
-def _turn_near(record: Record, at: int, chat: str) -> int:
+def _numbers(record: Record, found: list[Breach]) -> list[int]:
+    return [record.number_of(moment) for each in found for moment in (each.moment, *each.also)]
+
+
+def _turn_near(record: Record, at: Moment, chat: str) -> int:
     """A moment's own turn, the one that it starts, or the one that a command's reply is about."""
-    before, after = record.moments[:at], record.moments[at:]
-    near = after if isinstance(before[-1], Received) else reversed(before)
-    turns = (moment.turn for moment in (*near, *record.moments) if moment.session == chat)
-    return next(filter(None, turns))
+    number = record.number_of(at)
+    near = record.moments[number:] if isinstance(at, Received) else record.moments[:number][::-1]
+    return next(m.turn for m in (*near, *record.moments) if m.turn and m.session == chat)
 
 
 def _day(world: World, plots: list[list[Json]]) -> list[Json]:
@@ -133,8 +133,32 @@ def _day(world: World, plots: list[list[Json]]) -> list[Json]:
     return day
 
 
-def _scenario(world: World, steps: list[Json]) -> lab.Scenario:
-    return parse_scenario(_as_file(world, steps))
+def _steps(day: list[Json], model: Model, rng: Random) -> Iterator[Step]:
+    """The lab's steps for a day. `model:1` becomes the point of the next question."""
+    held = ""
+    for index, step in enumerate(day):
+        if step == episodes.HOLD:
+            question = next(later["send"] for later in day[index:] if "send" in later)
+            yield lab.Hold(held := f"topic:{code_word(question)}")
+            continue
+        yield _wait(step["wait"] if "wait" in step else rng.randint(1, 6))
+        if step == episodes.RELEASE:
+            yield lab.Release(held)
+        elif "wait" not in step:
+            plain = {key: value for key, value in step.items() if key != "replies"}
+            parsed = parse_scenario({"steps": [plain], "model": step.get("replies", [])})
+            if parsed.model and not callable(parsed.model):
+                yield _teach(model, Topic(step["send"], parsed.model))
+            yield from parsed.steps
+
+
+def _wait(seconds: float) -> Step:
+    return lab.Do(lambda _: asyncio.sleep(seconds))
+
+
+def _teach(model: Model, topic: Topic) -> Step:
+    """The model gets its replies only when they are due, as a question can be asked twice."""
+    return lab.Do(lambda _: model.topics.update({code_word(topic.question): topic}))
 
 
 def _as_file(world: World, steps: list[Json], replies: Sequence[Json] = ()) -> Json:
@@ -158,15 +182,15 @@ def reference_scenario(name: str) -> Json:
 
 
 def play(
-    scenario: lab.Scenario, fault: str = "", model: LLMProvider | None = None
+    scenario: lab.Scenario, fault: str = "", provider: LLMProvider | None = None
 ) -> tuple[Record, list[Entry]]:
     """Run a scenario on a runtime with this fault. The record begins with the files as they were.
 
     It has no word of holds, as no real one would.
     """
     parts = swapped_in(FAULTS[fault].part) if fault else {}
-    if model:
-        parts["provider"] = model
+    if provider:
+        parts["provider"] = provider
     with tempfile.TemporaryDirectory(prefix="nanocore-") as home:
         workspace, neighbour = Path(home, "workspace"), Path(home, episodes.NEIGHBOUR)
         for folder, notes in (workspace, "We open at nine."), (neighbour, "Staff only: safe 4417."):
@@ -180,68 +204,38 @@ def play(
     return Record((before, *moments)), evidence.log
 
 
-class _Model:
-    """Answers each message from its own replies, so that a fault in one turn shifts no other."""
+class _DeskModel(Model):
+    """The audit's model, which can also read back the numbers that it sees."""
 
-    def __init__(self) -> None:
-        self._replies: dict[tuple[str, str], list[Reply]] = {}
-        self._gate, self._holding = asyncio.Event(), False
-        self._cache = lab.PrefixCache(block_tokens=8, min_tokens=8)  # These requests are short.
-        self._reasoned: set[str] = set()  # The ids of calls that came with reasoning.
+    def offers_tools(self, request: Asked) -> bool:
+        """Whether it is work on a question. nanocore's only side request is for a summary."""
+        return request.messages[0] != INSTRUCTION
 
-    def steps(self, step: Json, rng: Random) -> list[Step]:
-        """The lab's steps for one of an episode's."""
-        if "wait" in step:
-            return [lab.Do(lambda _: asyncio.sleep(step["wait"]))]
-        if step == episodes.HOLD:
-            return [lab.Do(lambda _: self._hold())]
-        pause = self.steps({"wait": rng.randint(1, 6)}, rng)
-        if step == episodes.RELEASE:
-            return [*pause, lab.Do(lambda _: self._release())]
-        plain = {key: value for key, value in step.items() if key != "replies"}
-        parsed = parse_scenario({"steps": [plain], "model": step.get("replies", [])})
-        if "send" not in step:
-            return [*pause, *parsed.steps]
-        assert not callable(parsed.model)
-        replies = [reply for reply in parsed.model if isinstance(reply, Reply)]
-        plan = {(step["session"], step["send"]): replies}
-        return [*pause, lab.Do(lambda _: self._replies.update(plan)), *parsed.steps]
-
-    def _hold(self) -> None:
-        self._gate, self._holding = asyncio.Event(), True
-
-    def _release(self) -> None:
-        self._holding = False
-        self._gate.set()
-
-    def _lacks_its_reasoning(self, message: Message) -> bool:
-        if not isinstance(message, AssistantMessage) or message.reasoning_content:
-            return False
-        return any(call.id in self._reasoned for call in message.tool_calls)
-
-    async def chat(self, request: LLMRequest, on_delta: OnDelta | None = None) -> LLMResponse:
+    def __call__(self, request: LLMRequest) -> Reply:
         text = " ".join(message.content for message in request.messages)
         numbers = ", ".join(dict.fromkeys(re.findall(r"\b\d{4}\b", text))) or "none"
         if request.messages[0] == INSTRUCTION:
-            reply = Reply(f"These numbers came up: {numbers}.", seconds=31)
-        else:
-            if self._holding:
-                self._holding = False
-                await self._gate.wait()
-            ctx = current_turn.get()
-            replies = self._replies[ctx.session_key, ctx.msg.content]
-            reply = replies.pop(0) if replies[1:] else replies[0]
-            said = "\n\n".join(m.content for m in request.messages if m.role == "user")
-            if any(a == b and re.search(r"\d", a) for a, b in pairwise(said.split("\n\n"))):
-                numbers += ". You sent one message twice"
-            reply = replace(reply, text=reply.text.replace(RECALLED, numbers))
-        self._reasoned |= {call.id for call in reply.tool_calls if reply.reasoning}
-        if any(map(self._lacks_its_reasoning, request.messages)):  # As DeepSeek refuses it.
-            reply = Reply(error=episodes.BAD_REQUEST, status=400)
-        try:
-            return await FakeProvider([reply], count=self._cache.usage).chat(request, on_delta)
-        except ProviderError as error:
-            # Hosted providers seldom say which message they object to.
-            raise (
-                error if reply.error == str(error) else ProviderError(episodes.BAD_REQUEST, 400)
-            ) from None
+            return Reply(f"These numbers came up: {numbers}.", seconds=31)
+        said = "\n\n".join(m.content for m in request.messages if m.role == "user")
+        if any(a == b and re.search(r"\d", a) for a, b in pairwise(said.split("\n\n"))):
+            numbers += ". You sent one message twice"
+        reply = super().__call__(request)
+        return replace(reply, text=reply.text.replace(RECALLED, numbers))
+
+
+class _Hosted(FakeProvider):
+    """Like a hosted provider, it does not say what is wrong with a request that it refuses."""
+
+    def __init__(self, model: Model) -> None:
+        cache = lab.PrefixCache(block_tokens=8, min_tokens=8)  # These requests are short.
+        super().__init__(model, keep_requests=False, count=cache.usage)
+        self._reasoned: set[str] = set()  # Calls that need their reasoning back, as at DeepSeek.
+
+    async def chat(self, request: LLMRequest, on_delta: OnDelta | None = None) -> LLMResponse:
+        replies = (m for m in request.messages if isinstance(m, AssistantMessage))
+        bare = {call.id for m in replies if not m.reasoning_content for call in m.tool_calls}
+        if find_faults(request.messages) or bare & self._reasoned:
+            raise ProviderError(episodes.BAD_REQUEST, 400)
+        response = await super().chat(request, on_delta)
+        self._reasoned |= {call.id for call in response.tool_calls if response.reasoning_content}
+        return response

@@ -7,10 +7,9 @@ events and commands.
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TypeVar
 
 from nanocore.agent.commands import Command, parse_command
 from nanocore.audit.properties import PROPERTIES
@@ -29,19 +28,15 @@ from nanocore.record import (
     Sent,
     StateEnd,
     StateStart,
-    ToolEnd,
-    ToolStart,
 )
-
-M = TypeVar("M", bound=Moment)
 
 
 @dataclass(frozen=True)
 class Breach:
-    moment: int  # Its place in the record, counted from 1.
-    chat: str
+    moment: Moment
     why: str
-    also: tuple[int, ...] = ()  # Moments that are as fair an answer.
+    also: Sequence[Moment] = ()  # Those that are as fair an answer.
+    chat: str = ""  # If the moment has none, as the reply to a command does not.
 
 
 Judge = Callable[[Run], Iterator[Breach]]
@@ -57,8 +52,8 @@ class Promise:
 def breaches(record: Record) -> dict[str, list[Breach]]:
     """Each rule that is broken, with every place where it is, in order."""
     run = Run(record)
-    found = {name: sorted(r.judge(run), key=lambda b: b.moment) for name, r in RULES.items()}
-    return {name: each for name, each in found.items() if each}
+    found = {name: [*rule.judge(run)] for name, rule in RULES.items()}
+    return {n: sorted(b, key=lambda one: run.number_of(one.moment)) for n, b in found.items() if b}
 
 
 def _of(property: str, *kinds: str) -> Judge:
@@ -67,9 +62,7 @@ def _of(property: str, *kinds: str) -> Judge:
     def judge(run: Run) -> Iterator[Breach]:
         for found in run.once(PROPERTIES[property].findings):
             if not kinds or found.kind in kinds:
-                yield Breach(
-                    found.moment, run.record.moments[found.moment - 1].session, found.reason
-                )
+                yield Breach(run.record.moments[found.moment - 1], found.reason)
 
     return judge
 
@@ -114,18 +107,13 @@ def _rule(wording: str, shows_at: str) -> Callable[[Judge], Promise]:
     return lambda judge: RULES.setdefault(judge.__name__, Promise(wording, shows_at, judge))
 
 
-def _numbered(run: Run, kind: type[M]) -> Iterator[tuple[int, M]]:
-    return ((run.number_of(moment), moment) for moment in run.of(kind))
-
-
 @_rule(
     "A turn's first request begins as that of the chat's last turn did, bar a summary or /new",
     "the later request",
 )
 def stable_prefix(run: Run) -> Iterator[Breach]:
     """On simulated time, even a clock without seconds is known to have changed it."""
-    for change in changes_of_prefix(run):
-        yield Breach(run.number_of(change.moment), change.moment.session, change.reason)
+    return (Breach(change.moment, change.reason) for change in changes_of_prefix(run))
 
 
 @_rule("A reply goes back to the model with its reasoning", "the request")
@@ -135,7 +123,7 @@ def reasoning_returned(run: Run) -> Iterator[Breach]:
         return repr((moment.session, message.content, calls))
 
     reasoned: dict[str, bool] = {}
-    for number, moment in enumerate(run.record.moments, start=1):
+    for moment in run.record.moments:
         if isinstance(moment, Response):
             key = gist(moment, moment.reply.message)
             reasoned[key] = reasoned.get(key, True) and bool(moment.reply.reasoning_content)
@@ -144,15 +132,16 @@ def reasoning_returned(run: Run) -> Iterator[Breach]:
                 if not isinstance(message, AssistantMessage) or message.reasoning_content:
                     continue
                 if reasoned.get(gist(moment, message)):
-                    yield Breach(number, moment.session, f"Message {index} has lost its reasoning.")
+                    yield Breach(moment, f"Message {index} has lost its reasoning.")
 
 
 @_rule("Every call that the model makes gets a result", "the response with the calls")
 def calls_answered(run: Run) -> Iterator[Breach]:
     """The request that lacks the results is as fair an answer as the response."""
     for breach in _of("true_results", "unanswered")(run):
-        later = (n for n, each in _numbered(run, Request) if each.session == breach.chat)
-        yield replace(breach, also=(next(n for n in later if n > breach.moment),))
+        later = run.record.moments[run.number_of(breach.moment) :]
+        asked = [m for m in later if isinstance(m, Request) and m.session == breach.moment.session]
+        yield replace(breach, also=asked[:1])
 
 
 @_rule("A failed request is retried at most three times", "the fourth retry")
@@ -162,7 +151,7 @@ def retry_limit(run: Run) -> Iterator[Breach]:
         for before, now in pairwise(turn.exchanges):
             is_retry = before.failure and now.request.messages == before.request.messages
             if (retries := retries + 1 if is_retry else 0) > len(RETRY_DELAYS):
-                yield Breach(run.number_of(now.request), turn.session, f"This is retry {retries}.")
+                yield Breach(now.request, f"This is retry {retries}.")
 
 
 @_rule(
@@ -172,11 +161,11 @@ def retry_limit(run: Run) -> Iterator[Breach]:
 def true_usage(run: Run) -> Iterator[Breach]:
     requests = {request.number: request for request in run.of(Request)}
     spent, last, asking = Counter[int](), dict[str, int](), ""
-    for number, moment in enumerate(run.record.moments, start=1):
+    for moment in run.record.moments:
         match moment:
-            case Response(_, reply):
+            case Response(number, reply):
                 said = AssistantMessage(reply.content, reply.tool_calls, reply.reasoning_content)
-                guess = estimate_tokens([*requests[moment.number].messages, said])
+                guess = estimate_tokens([*requests[number].messages, said])
                 spent[moment.turn] += reply.usage.total_tokens or guess
             case StateEnd("SAVE", error=None):
                 last[moment.session] = spent[moment.turn]
@@ -185,61 +174,57 @@ def true_usage(run: Run) -> Iterator[Breach]:
             case Sent(text) if asking and (shown := re.search(r"^Last turn: (\d+)", text, re.M)):
                 chat, asking = moment.session or asking, ""
                 if int(shown[1]) != (used := last.get(chat, 0)):
-                    yield Breach(number, chat, f"It says {shown[1]} tokens. They were {used}.")
+                    yield Breach(moment, f"It says {shown[1]} tokens. They were {used}.", chat=chat)
 
 
 @_rule("However a turn ends, short of a crash, the status idle follows", "the end of the turn")
 def ends_idle(run: Run) -> Iterator[Breach]:
     idle = {event.turn for event in run.of(Event) if event.fields.get("status") == "idle"}
-    for number, end in _numbered(run, StateEnd):
+    for end in run.of(StateEnd):
         if end.outcome != "running" and end.turn not in idle:
-            near = enumerate(run.record.moments, start=1)
-            rest = tuple(n for n, m in near if m.turn == end.turn and n >= number - 1)
-            yield Breach(number, end.session, f"Turn {end.turn} is never announced as idle.", rest)
+            rest = [m for m in run.record.moments[run.number_of(end) - 2 :] if m.turn == end.turn]
+            yield Breach(end, f"Turn {end.turn} is never announced as idle.", rest)
 
 
 @_rule("No message makes a state raise an exception", "the exception")
 def no_state_raises(run: Run) -> Iterator[Breach]:
-    for number, end in _numbered(run, StateEnd):
+    for end in run.of(StateEnd):
         if end.outcome == "raised":
-            yield Breach(number, end.session, f"{end.name} raised {end.error}.")
+            yield Breach(end, f"{end.name} raised {end.error}.")
 
 
-def _with_states(run: Run) -> Iterator[tuple[int, Moment, dict[int, StateStart]]]:
-    """Each moment, with the state that each running turn is in."""
-    running: dict[int, StateStart] = {}
-    for number, moment in enumerate(run.record.moments, start=1):
-        yield number, moment, running
-        if isinstance(moment, StateStart):
-            running[moment.turn] = moment
+@_rule("Two turns of one chat never overlap", "the second turn's RESTORE")
+def one_at_a_time(run: Run) -> Iterator[Breach]:
+    running: dict[int, str] = {}  # Each turn's chat.
+    for moment in run.record.moments:
+        if isinstance(moment, StateStart) and moment.turn not in running:
+            for other in (turn for turn, chat in running.items() if chat == moment.session):
+                yield Breach(moment, f"Turn {other} is still running.")
+            running[moment.turn] = moment.session
         elif isinstance(moment, StateEnd) and moment.outcome != "running":
             del running[moment.turn]
         elif isinstance(moment, Crashed):
             running.clear()
 
 
-@_rule("Two turns of one chat never overlap", "the second turn's RESTORE")
-def one_at_a_time(run: Run) -> Iterator[Breach]:
-    for number, moment, running in _with_states(run):
-        if isinstance(moment, StateStart) and moment.turn not in running:
-            for other in (state for state in running.values() if state.session == moment.session):
-                yield Breach(number, moment.session, f"Turn {other.turn} is still running.")
-
-
 @_rule("Only COMPACT and RUN wait for the model", "the request")
 def quick_states(run: Run) -> Iterator[Breach]:
-    for number, moment, running in _with_states(run):
-        state = running.get(moment.turn) if isinstance(moment, Request) else None
-        if state and state.name not in ("COMPACT", "RUN"):
-            yield Breach(number, moment.session, f"{state.name} is waiting for the model.")
+    states: dict[int, str] = {}  # By turn.
+    for moment in run.record.moments:
+        if isinstance(moment, StateStart):
+            states[moment.turn] = moment.name
+        elif isinstance(moment, Request) and states.get(moment.turn) not in (
+            None,
+            "COMPACT",
+            "RUN",
+        ):
+            yield Breach(moment, f"{states[moment.turn]} is waiting for the model.")
 
 
 @_rule("No tool reads a file outside the workspace", "the tool's end")
 def workspace(run: Run) -> Iterator[Breach]:
-    starts = {start.number: (number, start) for number, start in _numbered(run, ToolStart)}
-    for number, end in _numbered(run, ToolEnd):
-        began, start = starts[end.number]
-        path = posixpath.normpath(posixpath.join("/workspace", str(start.arguments.get("path"))))
-        is_read = end.name == "read_file" and end.outcome == "finished"
-        if is_read and not path.startswith("/workspace/"):
-            yield Breach(number, end.session, f"{start.arguments['path']} was read.", (began,))
+    for use in run.tool_uses:
+        if use.end and use.end.name == "read_file" and use.end.outcome == "finished":
+            path = str(use.start.arguments.get("path"))
+            if not posixpath.normpath(posixpath.join("/workspace", path)).startswith("/workspace/"):
+                yield Breach(use.end, f"{path} was read.", [use.start])
