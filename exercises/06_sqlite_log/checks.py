@@ -1,7 +1,8 @@
 import copy
 import json
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 from nanocore import ToolCall, Usage, log
@@ -11,6 +12,11 @@ from nanocore.workbook.course.kit import cases, expect, forbid, points, require,
 WORDS = ["heron", "maple", "quartz", "lantern", "harbour", "thistle", "comet", "walnut"]
 COLUMNS = ["time", "event", "session", "turn", "fields", "context"]
 SESSION, TURN = "nanocore.session.key", "nanocore.turn.id"
+STATEMENTS = {"execute", "executemany", "executescript", "commit", "__exit__"}
+SHARED = (
+    "Two threads use one connection at the same time. They share its transaction, so now and then "
+    "one of them fails and loses its entry. Keep them apart, or give each its own connection."
+)
 
 
 class Watched:
@@ -116,15 +122,56 @@ def test_a_crash_loses_nothing(answer, rng, tmp_path):
             expect(read(path), before.rows() + after.rows(), "the rows")
 
 
+def log_and_watch(logger, entry, before_statement):
+    """Log an entry, and call the function with the connection before each statement on one."""
+
+    def watch(frame, event, function):
+        if event == "c_call" and function.__name__ in STATEMENTS:
+            owner = function.__self__
+            if isinstance(owner, sqlite3.Connection | sqlite3.Cursor):
+                before_statement(getattr(owner, "connection", owner))
+
+    sys.setprofile(watch)
+    try:
+        logger.log_entry(entry)
+    finally:
+        sys.setprofile(None)
+
+
+def log_at_once(logger, threads, first, others):
+    """One thread is held before each of its statements, and meanwhile another logs an entry."""
+    held, started = [], []
+
+    def refuse_if_held(connection):
+        require(connection not in held, SHARED)
+
+    def hold(connection):
+        if others:
+            held.append(connection)
+            started.append(threads.submit(log_and_watch, logger, others.pop(), refuse_if_held))
+            # Many short waits, so that it gets to run even on a busy machine. If it has still not
+            # finished, it is waiting for this thread, as it should.
+            any(wait(started[-1:], timeout=0.002).done for _ in range(40))
+            held.clear()
+
+    threads.submit(log_and_watch, logger, first, hold).result()
+    for each in started:
+        each.result()
+    list(threads.map(logger.log_entry, others))
+
+
 @points(2)
 def test_any_thread_may_log(answer, rng, tmp_path):
     """Entries that several threads log at once are all kept."""
     lab.needs("a thread")
     path, numbers = tmp_path / "log.db", sorted(rng.sample(range(1000), 6))
-    situation("The logger is made in one thread. Up to three others log six entries between them.")
+    situation(
+        "The logger is made in one thread, and others log six entries. "
+        "One of them is paused inside log_entry while another logs."
+    )
     entries = [log.Entry(1.5, "shop.counted", {"number": number}) for number in numbers]
-    with closing(answer.SqliteLogger(path)) as logger, ThreadPoolExecutor(3) as threads:
-        list(threads.map(logger.log_entry, entries))
+    with closing(answer.SqliteLogger(path)) as logger, ThreadPoolExecutor(6) as threads:
+        log_at_once(logger, threads, entries[0], entries[1:])
     found = sorted(read(path), key=lambda row: row["fields"]["number"])
     expect(found, [row_of(entry) for entry in entries], "the rows, sorted by their number")
 
