@@ -72,6 +72,10 @@ class Workbook:
         stages = self.stages(exercise)
         return stages[: stages.index(exercise)]
 
+    def later_stages(self, exercise: Exercise) -> list[Exercise]:
+        stages = self.stages(exercise)
+        return stages[stages.index(exercise) + 1 :]
+
     def lesson(self, exercise: Exercise) -> str | None:
         """The notebook that teaches an exercise, relative to the root."""
         return self.lesson_numbered(exercise.lesson)

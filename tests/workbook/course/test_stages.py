@@ -86,6 +86,15 @@ def test_a_failure_shows_its_reason_and_its_drawing(book):
     assert "exercises/mine.py:1" in text
 
 
+def test_a_stage_that_passes_names_the_next(book):
+    write("exercises/mine.py", RIGHT + SIGN)
+    first, last = (
+        str([*Report(book).exercise(r)]) for r in check_stages(book, book.exercise("31"))
+    )
+    assert "Exercise 32: " in first and "after lesson 02" in first
+    assert "Next stage" not in last
+
+
 def test_verify_holds_each_stage_to_its_neighbours(book):
     first, second = book.stages(book.exercise("31"))
     assert verify(book, first) == verify(book, second) == []

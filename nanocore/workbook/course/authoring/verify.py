@@ -104,7 +104,7 @@ def _missing_files(book: Workbook, exercise: Exercise) -> Iterator[str]:
 
 def _alternative(book: Workbook, exercise: Exercise) -> Path:
     """A stage may leave its second right answer to a later one, which has to pass it anyway."""
-    stages = book.stages(exercise)[len(book.earlier_stages(exercise)) :]
+    stages = [exercise, *book.later_stages(exercise)]
     paths = [book.root / "solutions" / stage.id / "alternative.py" for stage in stages]
     return next(filter(Path.is_file, paths), paths[0])
 

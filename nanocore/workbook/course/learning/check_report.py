@@ -74,10 +74,13 @@ class Report:
         elif partial:
             yield _field("Next", self.command("check", exercise), "command")
         else:
-            yield [
-                *_field("Next", self.command("check"), "command"),
-                ("plain", " shows what is left."),
-            ]
+            yield from self._what_follows(exercise)
+
+    def _what_follows(self, exercise: Exercise) -> Iterator[Line]:
+        for stage in self.book.later_stages(exercise)[:1]:
+            after = f"after lesson {stage.lesson}, in the same file"
+            yield _field("Next stage", f"Exercise {stage.number}: {stage.title} ({after})")
+        yield [*_field("Next", self.command("check"), "command"), ("plain", " shows what is left.")]
 
     def stages(self, results: Sequence[Result]) -> Iterator[Line]:
         """A line for each stage that has passed, and the last in full."""
