@@ -5,6 +5,7 @@ if it dies, to what was its standard error. `process` reads both once it has end
 """
 
 import faulthandler
+import functools
 import gc
 import io
 import json
@@ -18,12 +19,14 @@ import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
-from nanocore.workbook.course.checking.collecting import session_for_forks
 from nanocore.workbook.course.checking.examiner import Examiner
 from nanocore.workbook.course.checking.job import Job, Limits
 from nanocore.workbook.course.kit.answer_file import CheckFailed
+from nanocore.workbook.course.kit.pytest_session import new_session
 
 MB = 2**20
+# Starting one takes longer than most checks. So a process starts one, and each fork uses its copy.
+session_for_forks = functools.cache(new_session)
 
 
 class Printed(io.RawIOBase):

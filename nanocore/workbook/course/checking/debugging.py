@@ -5,13 +5,13 @@ import sys
 from types import FrameType
 from typing import Any
 
-from nanocore.workbook.course.checking.collecting import new_session
 from nanocore.workbook.course.checking.examiner import Examiner
 from nanocore.workbook.course.checking.in_kernel import left_as_it_was
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.checking.tally import tally
 from nanocore.workbook.course.kit.answer_file import CheckFailed
+from nanocore.workbook.course.kit.pytest_session import new_session
 
 
 class _Debugged(Examiner):

@@ -1,17 +1,13 @@
-"""Runs a job's checks in this process, and reports each as it goes.
-
-The verdict is not pytest's to give: a case passes when the check, called from here, returns.
-"""
+"""Runs a job's checks in this process, and reports each as it goes."""
 
 import ast
 import contextlib
 import gc
-import inspect
+import importlib.util
 import random
 import sys
-import tempfile
 import traceback
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from types import ModuleType
@@ -20,7 +16,6 @@ from typing import Any, NoReturn
 import pytest
 
 from nanocore.workbook.browser import Unavailable
-from nanocore.workbook.course.checking.collecting import cases_in
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Ending, Failure
 from nanocore.workbook.course.checking.seal import seal
@@ -29,6 +24,7 @@ from nanocore.workbook.course.exercise import Check
 from nanocore.workbook.course.kit import Seeded
 from nanocore.workbook.course.kit.answer_file import AnswerFile, CheckFailed, Unwritten
 from nanocore.workbook.course.kit.attempt import Attempt, current, explain, is_harness_fault
+from nanocore.workbook.course.kit.pytest_session import arguments_for, tests_in
 from nanocore.workbook.course.watchdog import Watchdog
 
 MAX_TEXT = 4000
@@ -123,8 +119,13 @@ class Examiner:
         raise Stop
 
     def _collect(self, file: Path, session: pytest.Session) -> list[pytest.Function]:
+        """Import the file under its plain name, wherever it lies."""
+        spec = importlib.util.spec_from_file_location(file.stem, file)
+        assert spec and spec.loader
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         try:
-            return cases_in(file, session)
+            spec.loader.exec_module(module)
+            return tests_in(module, session)
         except BaseException as error:
             self.stop("broken", f"{file.name} does not load. {_fault(error)}")
 
@@ -163,7 +164,9 @@ class Examiner:
             random.seed(f"{self.job.seed} {number}")  # For the answer: a replay draws the same.
             try:
                 self._module = self.answer.load()
-                self._case(*cases[number - 1])
+                item, function = cases[number - 1]
+                with contextlib.ExitStack() as stack:
+                    function(**arguments_for(item, stack))
             except BaseException as error:
                 self.on_error(error)
                 self._fail(check, error)
@@ -195,25 +198,6 @@ class Examiner:
             None, message, line, unwritten=unwritten or self.answer.is_as_in(self._scaffold)
         )
 
-    def _case(self, item: pytest.Function, function: Callable[..., object]) -> None:
-        try:
-            item.ihook.pytest_runtest_setup(item=item)
-            wanted = inspect.signature(function).parameters
-            function(**{name: item.funcargs[name] for name in wanted if name in item.funcargs})
-        finally:
-            item.ihook.pytest_runtest_teardown(item=item, nextitem=None)
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(
-        self, fixturedef: pytest.FixtureDef[object], request: Any
-    ) -> Generator[None, object, object]:
-        try:
-            return (yield)
-        except BaseException as error:
-            # pytest notes only an Exception. Without the note, the fixture could not be used again.
-            fixturedef.cached_result = (None, fixturedef.cache_key(request), (error, None))
-            raise
-
     @pytest.fixture(name="answer")
     def _answer(self) -> ModuleType | None:
         return self._module
@@ -227,7 +211,3 @@ class Examiner:
         if isinstance(request.param, Seeded):
             return request.param.make(rng) if request.param.make else None
         return request.param
-
-    @pytest.fixture(name="tmp_path")
-    def _tmp_path(self) -> Path:
-        return Path(tempfile.mkdtemp())

@@ -16,13 +16,13 @@ from unittest.mock import patch
 from nanocore.audit.staging import simulation
 from nanocore.workbook import browser
 from nanocore.workbook.course.checking.child import NoKeyboard, Printed
-from nanocore.workbook.course.checking.collecting import new_session
 from nanocore.workbook.course.checking.examiner import Examiner
 from nanocore.workbook.course.checking.job import Job
 from nanocore.workbook.course.checking.results import Result
 from nanocore.workbook.course.checking.tally import tally
 from nanocore.workbook.course.kit import suite
 from nanocore.workbook.course.kit.attempt import Attempt, explain
+from nanocore.workbook.course.kit.pytest_session import new_session
 from nanocore.workbook.course.watchdog import TICK, Hung, Watchdog, still_running
 
 SLOWER = 4  # How much more time a browser is given than a process.

@@ -11,7 +11,7 @@ import pytest
 
 from nanocore.workbook.course.kit.answer_file import CheckFailed, Unwritten
 from nanocore.workbook.course.kit.attempt import current, explain
-from nanocore.workbook.course.kit.learners_tests import Test, TestFile
+from nanocore.workbook.course.kit.learners_tests import TestFile, label
 from nanocore.workbook.course.watchdog import Hung
 
 Subject = Callable[..., Any]
@@ -62,18 +62,18 @@ class Suite:
         for test in self._tests:
             if error := self._try(test, subject or self._reference):
                 raise self._complaint(test, error, what or self._called)
-        if all(test.label in self._file.left_out for test in self._tests):
+        if all(label(test) in self._file.left_out for test in self._tests):
             raise self._no_tests()
 
     def must_catch(self, fault: Subject, what: str) -> None:
         """Fail the check unless one test fails on `fault` and passes on the reference."""
         unsound = None
         for test in self._tests:
-            if not (on_fault := hung.get(test.label) or self._try(test, fault)):
+            if not (on_fault := hung.get(label(test)) or self._try(test, fault)):
                 continue
             # Again in a shuffled order, so that counting calls is no way to tell the two apart.
             again = [self._reference] * 2 + ([] if isinstance(on_fault, Hung) else [fault])
-            random.Random(f"{current().check} {current().case} {test.label}").shuffle(again)
+            random.Random(f"{current().check} {current().case} {label(test)}").shuffle(again)
             for subject in again:
                 error = self._try(test, subject)
                 if error and subject is not fault:
@@ -90,18 +90,18 @@ class Suite:
             )
         raise CheckFailed(missed + self._left_out())
 
-    def _complaint(self, test: Test, error: BaseException, what: str) -> CheckFailed:
+    def _complaint(self, test: pytest.Function, error: BaseException, what: str) -> CheckFailed:
         message, line = explain(error, current().answer)
         if isinstance(error, NotImplementedError) and line:
-            return Unwritten(f"{test.label} is not written yet.", line)
+            return Unwritten(f"{label(test)} is not written yet.", line)
         if isinstance(error, Hung):
             message = f"It had not finished after {self._patience:g} s."
-        line = line or test.function.__code__.co_firstlineno
-        return CheckFailed(f"{test.label} fails on {what}:\n{message}{self._left_out()}", line)
+        line = line or test.obj.__code__.co_firstlineno
+        return CheckFailed(f"{label(test)} fails on {what}:\n{message}{self._left_out()}", line)
 
-    def _try(self, test: Test, subject: Subject) -> BaseException | None:
-        if subject is self._reference and test.label in hung:
-            return hung[test.label]
+    def _try(self, test: pytest.Function, subject: Subject) -> BaseException | None:
+        if subject is self._reference and label(test) in hung:
+            return hung[label(test)]
         disguised = _disguise(subject, self._argument)
         try:
             with ExitStack() as stack, current().watchdog.patience(self._patience):
@@ -111,10 +111,10 @@ class Suite:
 
                     (self._run or asyncio.run)(outcome)
         except (pytest.skip.Exception, pytest.xfail.Exception):
-            self._file.left_out[test.label] = "it skips itself"
+            self._file.left_out[label(test)] = "it skips itself"
         except BaseException as error:
             if subject is self._reference and isinstance(error, Hung):
-                hung[test.label] = error
+                hung[label(test)] = error
             return error
         return None
 

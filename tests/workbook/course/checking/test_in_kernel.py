@@ -37,6 +37,10 @@ def test_one_check_leaves_nothing_behind_for_the_next():
     assert {"checks", "suspect", "endless_spinner"}.isdisjoint(sys.modules)
 
 
+def test_a_learners_tests_run_in_one_check_after_another():
+    assert [check(number).status for number in ("16", "13", "16")] == ["passed"] * 3
+
+
 def test_a_check_that_needs_a_thread_is_skipped_and_the_others_decide():
     result = check("06")
     (skipped,) = [each for each in result.checks if each.status != "passed"]

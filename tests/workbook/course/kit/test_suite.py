@@ -45,6 +45,15 @@ def graded(tmp_path, tests, fault="faulty"):
         "@pytest.fixture\ndef got(size, n): return size(n)\ndef test_a(got): assert got == 1",
         "@pytest.mark.skipif(False, reason='')\ndef test_a(size): assert size(-1) == 1\n"
         "@pytest.mark.skip\ndef test_b(): assert False\ndef test_c(): pytest.skip()",
+        "N = []\ndef setup_function(): N[:] = [-1]\ndef test_a(size): assert size(*N) == 1",
+        "@pytest.fixture\ndef n(request): return -request.param\n"
+        "@pytest.mark.parametrize('n', [1], indirect=True)\n"
+        "def test_a(size, n): assert size(n) == 1",
+        "@pytest.fixture(scope='module')\ndef got(size, tmp_path): return size(-1)\n"
+        "def test_a(got): assert got == 1",
+        "@pytest.fixture(name='size')\ndef zero(): return abs\n"
+        "def test_a(size): assert size(-1) == 1\ndef testing_helper(n): pass",
+        "def test_a(size=abs): assert size(-1) == 1",
     ],
 )
 def test_good_tests_get_full_marks(tmp_path, tests):
@@ -75,7 +84,9 @@ def test_tests_that_do_not_test_catch_nothing(tmp_path, tests, expected):
         ("@pytest.mark.xfail\ndef test_b(size): assert size(-1) == 1", "marked xfail"),
         ("def test_b(size): size(-1) == 1 or pytest.skip()", "it skips itself"),
         ("class TestB:\n  def test_b(self, size): assert size(-1) == 1", "top-level functions"),
-        ("def setup_function(): pass", "autouse=True"),
+        ("def test_b(size, capsys): pass", "It asks for `capsys`"),
+        ("def test_b(size, answer): pass", "It asks for `answer`"),
+        ("@pytest.fixture\nasync def n(): pass\ndef test_b(n): assert n is None", "test_b fails"),
         ("@pytest.mark.parametrize('a, b', [(1,)])\ndef test_b(a, b): pass", "marks of test_b"),
     ],
 )
@@ -88,6 +99,11 @@ def test_what_is_not_run_is_named(tmp_path, tests, words):
 def test_a_test_that_hangs_on_a_fault_has_caught_it(tmp_path, kind, fault):
     result = graded(tmp_path, f"{kind} test_a(size): assert size(-1) == 1", fault)
     assert result.status == "passed"
+
+
+def test_a_fixture_that_hangs_on_a_fault_can_be_used_again(tmp_path):
+    tests = "@pytest.fixture\ndef got(size): return size(-1)\ndef test_a(got): assert got == 1"
+    assert graded(tmp_path, tests, "spins").status == "passed"
 
 
 def test_a_failed_assertion_shows_its_values_and_line(tmp_path):
