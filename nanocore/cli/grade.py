@@ -13,6 +13,7 @@ from nanocore.cli.console import say, tell
 from nanocore.errors import NanocoreError
 
 if TYPE_CHECKING:
+    from nanocore.workbook.grading.options import Options
     from nanocore.workbook.grading.plan import Plan
     from nanocore.workbook.grading.reports.outcome import Outcome
 
@@ -106,17 +107,11 @@ def grade(
 
     from nanocore.workbook.course.workbook import Workbook
     from nanocore.workbook.grading import grader
-    from nanocore.workbook.grading.options import Options
     from nanocore.workbook.grading.plan import Plan
     from nanocore.workbook.grading.sandbox.pools import dask_workers, local_workers
 
-    given = {name: context.params[name] for name in Options.model_fields}
-    given["only"] = only and [only]
-    given["written"] = written and dict(map(_written, written))
-    given["match"] = match and dict(map(_match, match))
-    options = Options.of({k: v for k, v in given.items() if v not in (None, "", ())}, "The option")
-    used, confirmed = ([*map(_version, each or ())] for each in (use, confirm))
-    plan = Plan(Workbook.find(), submissions, out, options, whose, used, confirmed, same_assignment)
+    once = whose, [*map(_version, use or ())], [*map(_version, confirm or ())], same_assignment
+    plan = Plan(Workbook.find(), submissions, out, _options(context), *once)
     with dask_workers(dask) if dask else local_workers(jobs) as workers:
         for gap in workers.gaps:
             tell(f"Warning: here a submission can {gap}.")
@@ -130,6 +125,19 @@ def grade(
             tell("Stopping. Run the same command again to resume.")
             raise
     _summarise(plan, outcome)
+
+
+def _options(context: typer.Context) -> "Options":
+    """Those flags that were given, of the ones that a folder keeps."""
+    from nanocore.workbook.grading.options import Options
+
+    flags = {name: value for name, value in context.params.items() if value not in (None, "", ())}
+    if "only" in flags:
+        flags["only"] = [flags["only"]]
+    for name, parse in ("written", _written), ("match", _match):
+        if name in flags:
+            flags[name] = dict(map(parse, flags[name]))
+    return Options.of({k: flags[k] for k in Options.model_fields if k in flags}, "The option")
 
 
 def _written(text: str) -> tuple[str, float]:
@@ -182,6 +190,7 @@ def _list(title: str, lines: Sequence[str], most: int = SHOWN) -> None:
 
 @app.command()
 def gradescope(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="The zip to write.")] = Path("autograder.zip"),
     only: Only = None,
     seed: Seed = None,
@@ -193,16 +202,5 @@ def gradescope(
     """Build an autograder to upload to Gradescope."""
     from nanocore.workbook.course.workbook import Workbook
     from nanocore.workbook.grading.lms.gradescope import build
-    from nanocore.workbook.grading.marking.assignment import Assignment
-    from nanocore.workbook.grading.marking.marks import figure
-    from nanocore.workbook.grading.marking.store import new_seed
-    from nanocore.workbook.grading.options import Options
-    from nanocore.workbook.grading.sandbox.confinement import keep_private
 
-    book = Workbook.find()
-    keep_private(book.root, file, hidden)
-    options = Options(only=[only or ""], points=points, hidden=hidden, void=void or [])
-    assignment = Assignment.load(book, options)
-    seed = new_seed() if seed is None else seed
-    build(assignment, seed, file, bool(reveal))
-    say(f"Wrote {file}, worth {figure(assignment.worth)} points, with the seed {seed}.")
+    say(build(Workbook.find(), _options(context), file))

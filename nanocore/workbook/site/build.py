@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from nanocore.atomic import write_whole
-from nanocore.errors import NanocoreError, require_version
+from nanocore.errors import NanocoreError
 from nanocore.workbook.course.authoring.handout import Handout
 from nanocore.workbook.course.authoring.wheel import build_wheel
+from nanocore.workbook.course.exercise import read_stored
 from nanocore.workbook.course.workbook import Workbook
 
 MARKER = "nanocore-site.json"  # Lists what a build wrote, which is all that the next may replace.
@@ -52,18 +53,12 @@ def build(
 def _written_before(target: Path) -> list[str]:
     if not target.exists() or all(path.name == ".git" for path in target.iterdir()):
         return []
-    try:
-        marker = json.loads((target / MARKER).read_bytes())
-        require_version(marker["version"], VERSION, target / MARKER)
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
-        marker = None
-    match marker:
-        case {"wrote": list(names)}:
-            return [path.name for path in target.iterdir() if path.name in names]
-    raise NanocoreError(
-        f"{target} is neither empty nor a site that nanocore built, so nothing was written. "
-        "Choose a new folder."
-    )
+    advice = "Choose a new folder: nothing was written."
+    if (target / MARKER).is_file():
+        match read_stored(target / MARKER, VERSION, advice):
+            case {"wrote": list(names)}:
+                return [path.name for path in target.iterdir() if path.name in names]
+    raise NanocoreError(f"{target} is neither empty nor a site that nanocore built. {advice}")
 
 
 def _add_python(static: Path, handout: Handout) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import sys
+import sysconfig
 import zipfile
 from collections.abc import Iterator
 from importlib import metadata
@@ -21,14 +22,17 @@ from nanocore.workbook.grading.intake.files import loose_files
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.assignment import Assignment
 from nanocore.workbook.grading.marking.batch import Batch
-from nanocore.workbook.grading.marking.marks import Mark
-from nanocore.workbook.grading.marking.store import Store
+from nanocore.workbook.grading.marking.marks import Mark, figure
+from nanocore.workbook.grading.marking.store import Store, new_seed
 from nanocore.workbook.grading.options import Options
+from nanocore.workbook.grading.sandbox.confinement import keep_private
 from nanocore.workbook.grading.sandbox.pools import local_workers
 
 
-def build(assignment: Assignment, seed: int, target: Path, reveal: bool = False) -> None:
-    """Zip this nanocore and the exercises as handed out, with the hidden checks and the points."""
+def build(book: Workbook, options: Options, target: Path) -> str:
+    """Zip this nanocore, the exercises as handed out and the hidden checks. Returns a summary."""
+    keep_private(book.root, target, options.hidden)
+    assignment = Assignment.load(book, options)
     if target.exists() and not zipfile.is_zipfile(target):
         raise NanocoreError(f"{target} exists and is not a zip, so it was left alone.")
     scripts = Path(__file__).with_name("scripts")
@@ -38,19 +42,19 @@ def build(assignment: Assignment, seed: int, target: Path, reveal: bool = False)
         id = question.id
         files |= {f"exercises/{id}/{name}": content for name, content in question.files.items()}
         files |= {f"hidden/{id}.py": question.hidden} if question.hidden else {}
-    settings = {
-        "points.toml": "".join(f'"{q.id}" = {q.worth}\n' for q in assignment.exercises),
-        "python-version": f"{sys.version_info.major}.{sys.version_info.minor}",
-        "requirements.txt": "".join(_pinned()),
-        "seed": str(seed),
-    } | ({"reveal": ""} if reveal else {})
-    files |= {name: text.encode() for name, text in settings.items()}
+    seed = new_seed() if options.seed is None else options.seed
+    points = {question.id: question.worth for question in assignment.exercises}
+    kept = Options(seed=seed, points=points, reveal=options.reveal)
+    files["options.json"] = kept.model_dump_json().encode()
+    files["python-version"] = sysconfig.get_python_version().encode()
+    files["requirements.txt"] = "".join(_pinned()).encode()
     with replacing(target) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, content in files.items():
             entry = zipfile.ZipInfo(name)
             entry.create_system = 3  # Unix, so that the mode counts wherever the zip was made.
             entry.external_attr = (0o100755 if content.startswith(b"#!") else 0o100644) << 16
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    return f"Wrote {target}, worth {figure(assignment.worth)} points, with the seed {seed}."
 
 
 def _pinned() -> Iterator[str]:
@@ -64,14 +68,14 @@ def autograde(root: Path) -> dict[str, Any]:
     """Grade `root/submission`, in the shape of Gradescope's results.json."""
     source = root / "source"
     hidden = source / "hidden" if (source / "hidden").is_dir() else None
-    options = Options(points=source / "points.toml", hidden=hidden)
+    options = Options(**json.loads((source / "options.json").read_bytes()) | {"hidden": hidden})
     assignment, student = Assignment.load(Workbook.find(source), options), Student("")
     work = find_answers(loose_files(root / "submission"), assignment.wanted())
     # One at a time: the machine has half a core, however many it reports.
     with local_workers(1) as workers, contextlib.closing(Store(Path(":memory:"))) as store:
         for gap in workers.gaps:
             print(f"On this machine a submission can {gap}.")
-        batch = Batch(assignment, int((source / "seed").read_bytes()), store, workers)
+        batch = Batch(assignment, options.seed or 0, store, workers)
         batch.run([(student, work)])
         grade = batch.grade(student)
     for concern in grade.concerns:  # Only the instructor sees what is printed.
@@ -79,14 +83,13 @@ def autograde(root: Path) -> dict[str, Any]:
     said = [f"This could not be graded. {grade.refusal}"] if grade.refusal else [*grade.unread]
     if not grade.is_final:
         said.append("The score is not a final mark. Submit again, or tell your instructor.")
-    reveal = (source / "reveal").exists()
     return {
         "score": grade.total or 0,
         "output": printable(" ".join(said)),
         "output_format": "text",
         "test_output_format": "text",
         "stdout_visibility": "hidden",
-        "tests": [test for mark in grade.marks for test in _tests(mark, reveal)],
+        "tests": [test for mark in grade.marks for test in _tests(mark, options.reveal)],
     }
 
 

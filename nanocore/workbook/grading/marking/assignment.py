@@ -25,20 +25,14 @@ from nanocore.workbook.grading.sandbox.worker import Task, digest, runtime
 class Question:
     """An exercise as it is graded."""
 
+    id: str
+    title: str
     exercise: Exercise
     files: Mapping[str, bytes]  # Its folder as handed out.
     hidden: bytes | None
     checks: tuple[Check, ...]  # The visible ones, and then the hidden.
     worth: float
     void: tuple[Check, ...] = ()  # These are not run, and count for nobody.
-
-    @property
-    def id(self) -> str:
-        return self.exercise.id
-
-    @property
-    def title(self) -> str:
-        return self.exercise.title
 
     def wanted(self) -> tuple[Wanted, ...]:
         return (Wanted.answer_to(self.exercise),)
@@ -190,7 +184,8 @@ def _question(exercise: Exercise, hidden: Path | None) -> Question:
         if not any(check.points for check in checks if check.file == path.resolve()):
             raise NanocoreError(f"{path} has no check with @points(N).")
     worth = sum(check.points for check in checks)
-    return Question(exercise, files, hidden.read_bytes() if hidden else None, checks, worth)
+    extra = hidden.read_bytes() if hidden else None
+    return Question(exercise.id, exercise.title, exercise, files, extra, checks, worth)
 
 
 def _voided(question: Question, names: Collection[str]) -> Question:

@@ -7,10 +7,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from nanocore.atomic import replacing, write_whole
 from nanocore.errors import NanocoreError, require_version
 from nanocore.security.terminal import printable
-from nanocore.workbook.course.checking.results import CheckResult, Failure
 from nanocore.workbook.grading.intake.sheets import to_csv
 from nanocore.workbook.grading.intake.students import Student
 from nanocore.workbook.grading.marking.marks import Grade, Mark, figure
@@ -20,6 +21,7 @@ from nanocore.workbook.grading.reports.pages import render
 RESULTS_VERSION = 1
 _BOM = "\ufeff"  # Without it, Excel misreads every name that is not ASCII.
 _SAID = ("refusal", "unread", "comment", "doubt")  # What a grade has beside its marks.
+_MARKS = TypeAdapter(tuple[Mark, ...])
 
 
 def write_grades(grades: Iterable[Grade], outcome: Outcome, out: Path) -> None:
@@ -63,31 +65,17 @@ def to_record(grade: Grade) -> dict[str, Any]:
     it = grade.student
     who = {"student": it.name, "lms_id": it.id, "late": it.late, "is_member": it.is_member}
     said = {name: getattr(grade, name) for name in ("total", "status", "reasons", *_SAID)}
-    return who | {"feedback": grade.page} | said | {"exercises": [*map(_fields, grade.marks)]}
-
-
-def _fields(mark: Mark) -> dict[str, Any]:
-    """As `asdict` gives them, without its slow copying."""
-    checks = [vars(c) | {"failure": c.failure and vars(c.failure)} for c in mark.checks]
-    return vars(mark) | {"checks": checks}
+    return who | {"feedback": grade.page} | said | {"exercises": _MARKS.dump_python(grade.marks)}
 
 
 def from_record(record: Mapping[str, Any]) -> Grade:
-    marks = tuple(
-        Mark(**m | {"concerns": tuple(m["concerns"]), "checks": tuple(map(_check, m["checks"]))})
-        for m in record["exercises"]
-    )
+    marks = _MARKS.validate_python(record["exercises"])
     said = {name: record[name] for name in _SAID if name in record}
     if all(mark.points is None and not mark.concerns for mark in marks):
         said.setdefault("refusal", " ".join(record["reasons"]))  # As the first release kept it.
     who = record["student"], record["lms_id"], record["late"]
     student = Student(*who, is_member=record.get("is_member", False))
     return Grade(student, marks, page=record["feedback"], **said)
-
-
-def _check(fields: dict[str, Any]) -> CheckResult:
-    failure: Any = fields["failure"] and Failure(**fields["failure"])
-    return CheckResult(**fields | {"failure": failure})
 
 
 def read_results(path: Path) -> tuple[int, list[Grade]]:

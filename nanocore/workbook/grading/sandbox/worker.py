@@ -84,7 +84,6 @@ class _Server:
 
     def __init__(self) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="nanocore-grading-")).resolve()
-        self._staged: list[tuple[str, Mapping[str, bytes]]] = []
         kept = {name: os.environ[name] for name in _ENVIRONMENT.split() if name in os.environ}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.forkserver", str(self._folder)],
@@ -111,10 +110,7 @@ class _Server:
 
     def _stage(self, task: Task) -> Path:
         """Write the exercise out, once."""
-        wanted = (task.exercise, task.files)
-        if wanted not in self._staged:
-            self._staged.append(wanted)
-        folder = self._folder / str(self._staged.index(wanted)) / task.exercise
+        folder = self._folder / digest(task.files)[:16] / task.exercise
         if not folder.exists():
             for name, content in task.files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from nanocore.workbook.grading.lms.gradescope import autograde, build
+from nanocore.workbook.grading.options import Options
 from tests.workbook.course.toy import NO_UPPER_LIMIT, RIGHT
 from tests.workbook.grading.classroom import ONE, TWO, write
 
@@ -18,7 +19,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs bash")
 @pytest.fixture
 def archive(room):
     (room.book.root / ONE).write_text(RIGHT, encoding="utf-8")
-    build(room.assignment(hidden=room.hide()), 246813579, room.root / "a.zip")
+    build(room.book, Options(hidden=room.hide(), seed=246813579), room.root / "a.zip")
     with zipfile.ZipFile(room.root / "a.zip") as archive:
         yield archive
 
@@ -60,7 +61,7 @@ def test_a_submission_gets_its_marks_and_learns_no_secret(archive, tmp_path):
 
 
 def test_what_shows_at_once_does_not_depend_on_the_hidden_checks(room, tmp_path):
-    build(room.assignment(hidden=room.hide()), 5, room.root / "a.zip", reveal=True)
+    build(room.book, Options(hidden=room.hide(), seed=5, reveal=True), room.root / "a.zip")
     sly = RIGHT.replace("    return", "    assert value < 1000\n    return")
     with zipfile.ZipFile(room.root / "a.zip") as archive:
         results = [autograde(unpack(archive, tmp_path, {ONE: each})) for each in (RIGHT, sly)]
@@ -71,7 +72,7 @@ def test_what_shows_at_once_does_not_depend_on_the_hidden_checks(room, tmp_path)
 
 def test_a_check_that_is_void_counts_for_nobody(room, tmp_path):
     last = room.assignment().exercises[0].checks[-1].name
-    build(room.assignment(only=["01"], void=[f"01:{last}"]), 1, tmp_path / "a.zip")
+    build(room.book, Options(only=["01"], void=[f"01:{last}"], seed=1), tmp_path / "a.zip")
     with zipfile.ZipFile(tmp_path / "a.zip") as archive:
         assert autograde(unpack(archive, tmp_path, {ONE: NO_UPPER_LIMIT}))["score"] == 3
 
