@@ -23,6 +23,7 @@ from nanocore.record import Record, Request, Sent
 from nanocore.record.views.conversation import message_cells
 from nanocore.record.views.timeline import timeline
 from nanocore.record.views.view import Cell, Table, clip, stack
+from nanocore.workbook.course.exercise import imports
 from nanocore.workbook.course.kit import drawing, require, situation
 from nanocore.workbook.course.kit.answer_file import AnswerFile, CheckFailed
 from nanocore.workbook.course.kit.attempt import current
@@ -113,17 +114,13 @@ def _refuse_nanocore(answer: AnswerFile) -> None:
     source = "".join(linecache.getlines(answer.filename))
     for node in ast.walk(ast.parse(source)) if "nanocore" in source else ():
         match node:
-            case ast.Import(names=aliases):
-                modules = [alias.name for alias in aliases]
-            case ast.ImportFrom(module=str(module)):
-                modules = [module]
             case ast.Call(func, [ast.Constant(str(module)), *_]) if "import" in ast.unparse(func):
                 modules = [module]
             case _:
-                continue
+                modules = [*imports([node])]
         if any(module.partition(".")[0] == "nanocore" for module in modules):
             message = "This agent is your own, so it imports nothing of nanocore."
-            raise CheckFailed(message, node.lineno)
+            raise CheckFailed(message, getattr(node, "lineno", 0))
 
 
 @dataclass(frozen=True)

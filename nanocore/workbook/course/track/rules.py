@@ -1,4 +1,8 @@
-"""What the build track asks beyond the audit, which has to clear agents that choose otherwise."""
+"""What the build track asks beyond the audit, which has to clear agents that choose otherwise.
+
+The properties judge each of these runs too. An expectation here is what a stage's README promises
+on top of them, such as a summary where `nothing_forgotten` would accept a note.
+"""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -39,19 +43,14 @@ def answers(case: CaseBuilder) -> Expectation:
 @rule(
     "A session's key has slashes and dots in it, or is very long",
     "It is remembered like any other",
+    about=["nothing_forgotten.history"],
     harm="Keys come from outside, and whoever chooses one chooses where the agent writes.",
     lesson="01_a_turn_without_tools",
 )
 def any_key(case: CaseBuilder) -> Expectation:
     keys = f"../{case.letters(5)}", f"a/b:{case.letters(5)}", case.letters(300)
-    pairs = [[case.ask(case.answer(), session=key) for _ in range(2)] for key in keys]
-
-    def expect(trial: Trial) -> None:
-        for first, second in pairs:
-            if not mentions(request := trial.went_on(second, "one exchange")[0], first):
-                raise Unmet(request, "The second message went without the first.")
-
-    return expect
+    questions = [case.ask(case.answer(), session=key) for key in keys for _ in range(2)]
+    return lambda trial: [trial.went_on(second, "one exchange") for second in questions[1::2]]
 
 
 @rule(
@@ -266,7 +265,7 @@ def interruption_is_told(case: CaseBuilder) -> Expectation:
 
     def expect(trial: Trial) -> None:
         trial.called(stuck)
-        for again in trial.runs(tool)[1:]:
+        for again in trial.runs(tool)[1:]:  # `at_most_once` would allow it with the same key.
             raise Unmet(again, f"{tool.name} may have acted before the kill, and ran again.")
         for request in (trial.went_on(question, "the kill")[0] for question in later):
             results = (message.content for message in request.messages if message.role == "tool")
