@@ -1,10 +1,10 @@
 """Reads the two files of an answer, and marks them. Both are data, and nothing in them is run."""
 
+import ast
 import json
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -130,26 +130,18 @@ def _decode(file: str, source: bytes) -> str:
 
 def _line_of(place: str, text: str) -> int:
     """The line of a place such as `steps[2].hold` in JSON text, or of as much of it as is there."""
-    at = len(text) - len(text.lstrip())
+    # JSON is also a Python expression, but for its escapes, and Python's parser keeps lines.
+    try:
+        node = ast.parse("(" + re.sub(r"\\.", "", text) + ")", mode="eval").body
+    except (SyntaxError, RecursionError, MemoryError):  # It is nested too deeply for that parser.
+        return 1
     for wanted in re.findall(r"[^.\[\]]+", place):
-        at = dict(_members(text, at)).get(wanted, at)
-    return text.count("\n", 0, at) + 1
-
-
-def _members(text: str, start: int) -> Iterator[tuple[str, int]]:
-    """The key or index of each value in an object or a list, and where the value begins."""
-    decode, gap = json.JSONDecoder().raw_decode, re.compile(r"[^\s,:]")
-
-    def skip(at: int) -> int:
-        return found.start() if (found := gap.search(text, at)) else at
-
-    at, index = skip(start + 1), 0
-    with suppress(ValueError):  # The closing bracket is no value.
-        while text[start] in "[{":
-            key, at = decode(text, at) if text[start] == "{" else (index, at)
-            end = decode(text, at := skip(at))[1]
-            yield str(key), at
-            at, index = skip(end), index + 1
+        if isinstance(node, ast.List):
+            node = {str(index): item for index, item in enumerate(node.elts)}.get(wanted, node)
+        elif isinstance(node, ast.Dict):
+            keys = (ast.literal_eval(key) for key in node.keys if key)
+            node = dict(zip(keys, node.values, strict=True)).get(wanted, node)
+    return node.lineno
 
 
 def mark(truth: Truth, answer_source: bytes, scenario_source: bytes) -> list[Part]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from nanocore.workbook.course.incidents import episodes as e
 from nanocore.workbook.course.incidents import parts as p
+from nanocore.workbook.course.incidents.promises import RULES
 
 LEVELS = {1: "lessons 01 to 06", 2: "lessons 07 and 08", 3: "lessons 09 to 12"}
 
@@ -56,6 +57,11 @@ class Fault:
     rule: str
     symptom: str
     source: str  # A path on GitHub.
+
+    def __post_init__(self) -> None:
+        for value, known in (self.level, LEVELS), (self.rule, RULES), (self.symptom, COMPLAINTS):
+            if value not in known:
+                raise ValueError(f"{self.part.__name__} has {value!r}, not one of {list(known)}.")
 
     @property
     def link(self) -> str:

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nanocore.errors import NanocoreError
-from nanocore.workbook.course.incidents.faults import COMPLAINTS, FAULTS, LEVELS, Fault
-from nanocore.workbook.course.incidents.promises import RULES
+from nanocore.workbook.course.incidents.faults import FAULTS, Fault
 
 
 def read_faults(path: Path | None) -> dict[str, Fault]:
@@ -29,13 +28,6 @@ def read_faults(path: Path | None) -> dict[str, Fault]:
         name = fault.part.__name__
         if (FAULTS | faults).get(name, fault) != fault:
             raise NanocoreError(f"{path}: another fault is called {name}. Rename the class.")
-        for value, allowed in (
-            (fault.level, LEVELS),
-            (fault.rule, RULES),
-            (fault.symptom, COMPLAINTS),
-        ):
-            if value not in allowed:
-                raise NanocoreError(f"{path}: {name} has {value!r}, not one of {list(allowed)}.")
         faults[name] = fault
     return faults
 

@@ -81,9 +81,14 @@ def test_a_mistake_in_the_answer_has_its_line(source, message):
         ('{"steps": [' + ",\n".join(['{"crash": true}'] * 7) + "]}", "line 7: .*more than 6 steps"),
         ('{"steps": [], "tools": [{"name": "a",\n"parameters": {}}]}', "line 2: .*leave this out"),
         ('{"steps": [],\n"files": {"../a": ""}}', "line 2: .*outside the workspace"),
+        (
+            '\n {"name": "\\/\\"\\ud83d\u2028", "observed": [-1e5, null],\n"steps": 1}',
+            "line 3: steps",
+        ),
+        ('{"observed": ' + "[" * 300 + "]" * 300 + ',\n"steps": 1}', "line [12]: steps"),
         ("[" * 9000, "nested too deeply|not valid JSON"),  # How deep is too deep varies by Python.
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_mistake_in_the_scenario_has_its_line(text, message):
     with pytest.raises(Mistake, match=message):
