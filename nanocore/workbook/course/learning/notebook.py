@@ -37,26 +37,20 @@ class Shown:
     """Lines that show themselves as the last value of a cell."""
 
     lines: list[Line]
+    result: Result | None = None  # Of a check.
 
     def __repr__(self) -> str:
         return printable("\n".join("".join(text for _, text in line) for line in self.lines))
 
     def _repr_html_(self) -> str:
         body = "\n".join("".join(_span(*part) for part in line) for line in self.lines)
-        return f'<pre style="{_BOX} {self._edge()}">{body}</pre>'
-
-    def _edge(self) -> str:
-        return _EDGES["todo"]
+        return f'<pre style="{_BOX} {_EDGES[_status(self.result)]}">{body}</pre>'
 
 
-@dataclass(frozen=True, repr=False)
-class Checked(Shown):
-    result: Result
-
-    def _edge(self) -> str:
-        failed = self.result.first_failed
-        is_open = not self.result.is_verdict or (failed and failed.is_unwritten)
-        return _EDGES["todo" if is_open else self.result.status]
+def _status(result: Result | None) -> str:
+    if not (result and result.is_verdict):
+        return "todo"
+    return "todo" if result.first_failed and result.first_failed.is_unwritten else result.status
 
 
 def _span(tone: Tone, text: str) -> str:
@@ -74,7 +68,7 @@ def check(exercise: str | int, *, answers: str | Path | None = None, seed: int =
     folder = Path(answers) if answers else None
     result = (check_one if IN_BROWSER else _in_a_process)(book, chosen, folder, seed=seed)
     report = Report(book, folder=folder, notebook=True)
-    return Checked([*report.notes(), *report.exercise(result)], result)
+    return Shown([*report.notes(), *report.exercise(result)], result)
 
 
 def _in_a_process(book: Workbook, exercise: Exercise, answers: Path | None, seed: int) -> Result:

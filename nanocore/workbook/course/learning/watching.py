@@ -1,13 +1,10 @@
 """Waits for the learner to save an answer."""
 
 import contextlib
-import time
 from collections.abc import Iterator, Sequence
 
 from nanocore.workbook.course.checking.process import CAN_FORK, warm
 from nanocore.workbook.course.exercise import Exercise
-
-POLL_SECONDS = 0.2
 
 
 def saves(exercises: Sequence[Exercise], *, poll: bool) -> Iterator[Exercise | None]:
@@ -15,11 +12,20 @@ def saves(exercises: Sequence[Exercise], *, poll: bool) -> Iterator[Exercise | N
 
     Contents are compared, because times miss a second save within the same second.
     """
+    import watchfiles
+
     exercises = list({exercise.file: exercise for exercise in exercises}.values())
     seen = _contents(exercises)
     yield None
     cold = list(exercises[::-1]) if CAN_FORK else []
-    for _ in _ticks() if poll else _notices(exercises):
+    for _ in watchfiles.watch(
+        *{exercise.file.parent for exercise in exercises},
+        step=20,
+        recursive=False,
+        force_polling=poll or None,
+        rust_timeout=200 if poll else 1000,  # Milliseconds. Then it looks, even with no notice.
+        yield_on_timeout=True,
+    ):
         now = _contents(exercises)
         changed = [exercise for exercise in now if now[exercise] != seen.get(exercise)]
         seen |= now
@@ -35,16 +41,3 @@ def _contents(exercises: Sequence[Exercise]) -> dict[Exercise, bytes]:
         with contextlib.suppress(OSError):
             found[exercise] = exercise.file.read_bytes()
     return {exercise: source for exercise, source in found.items() if source}
-
-
-def _ticks() -> Iterator[object]:
-    while True:
-        time.sleep(POLL_SECONDS)
-        yield None
-
-
-def _notices(exercises: Sequence[Exercise]) -> Iterator[object]:
-    import watchfiles
-
-    folders = [exercise.file.parent for exercise in exercises]
-    return watchfiles.watch(*folders, step=20, rust_timeout=1000, yield_on_timeout=True)
