@@ -2,26 +2,21 @@
 
 import os
 import time
-from typing import Protocol
 
 
-class Clock(Protocol):
+class Clock:
+    """The real time. The lab has a subclass whose time is simulated."""
+
     def now(self) -> float:
         """Seconds since the epoch, for timestamps."""
-
-    def monotonic(self) -> float:
-        """Seconds that never run backwards, for durations."""
-
-
-class SystemClock:
-    def now(self) -> float:
         return time.time()
 
     def monotonic(self) -> float:
+        """Seconds that never run backwards, for durations."""
         return time.perf_counter()
 
 
-SYSTEM_CLOCK = SystemClock()
+SYSTEM_CLOCK = Clock()
 
 
 def ms_since(clock: Clock, started: float) -> float:

@@ -1,24 +1,16 @@
 """The config file. It has nanobot's shape, so one file serves both programs."""
 
-import json
 import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    HttpUrl,
-    PositiveInt,
-    TypeAdapter,
-    ValidationError,
-)
+from pydantic import BaseModel, Field, HttpUrl, PositiveInt, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 from nanocore.errors import NanocoreError
+from nanocore.jsonl import read_json
 from nanocore.providers.base import LLMProvider
 from nanocore.providers.fake import FakeProvider
 from nanocore.providers.rules import answer_by_rules
@@ -87,7 +79,10 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         return Config()
     try:
-        return _resolve(_File.model_validate(_read_json(path.expanduser())))
+        data = read_json(path.expanduser(), MAX_CONFIG_BYTES, ConfigError)
+        return _resolve(_File.model_validate(data))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
     except ValidationError as error:
         raise ConfigError(f"{path}: {first_fault(error)}") from None
     except ConfigError as error:
@@ -105,10 +100,8 @@ def first_fault(error: ValidationError, *within: str) -> str:
 # The parts of the file that nanocore reads
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, populate_by_name=True, protected_namespaces=()
-    )
+class Section(BaseModel, alias_generator=to_camel, populate_by_name=True, protected_namespaces=()):
+    """An object of the file. A key may be written as `apiKey` or as `api_key`."""
 
 
 class _Preset(Section):
@@ -151,24 +144,6 @@ class _File(Section):
 
 
 # From the file to a Config
-
-
-def _read_json(path: Path) -> object:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_CONFIG_BYTES + 1)
-        if len(data) > MAX_CONFIG_BYTES:
-            raise ConfigError(f"larger than {MAX_CONFIG_BYTES:,} bytes")
-        return json.loads(data)  # Given bytes, this copes with a BOM and with UTF-16.
-    except OSError as error:
-        raise ConfigError(error.strerror) from None
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise ConfigError(f"{place}: not valid JSON: {error.msg}") from None
-    except UnicodeDecodeError:
-        raise ConfigError("not UTF-8 text; save it as UTF-8") from None
-    except (RecursionError, ValueError):
-        raise ConfigError("nested too deeply, or holds too long a number") from None
 
 
 def _resolve(file: _File) -> Config:

@@ -37,6 +37,22 @@ def load_line(line: bytes) -> dict[str, Any]:
     return record
 
 
+def read_json(path: Path, max_bytes: int, error: type[Exception]) -> Any:
+    """Read a whole JSON file that a person wrote, or raise `error` with what to put right."""
+    with path.open("rb") as file:
+        data = file.read(max_bytes + 1)
+    if len(data) > max_bytes:
+        raise error(f"larger than the limit of {max_bytes:,} bytes")
+    try:
+        return json.loads(data)  # Given bytes, this copes with a BOM and with UTF-16.
+    except json.JSONDecodeError as at:
+        raise error(f"line {at.lineno}, column {at.colno}: not valid JSON ({at.msg})") from None
+    except UnicodeDecodeError:
+        raise error("not UTF-8 text. Save it as UTF-8.") from None
+    except (RecursionError, ValueError):
+        raise error("nested too deeply, or holds too long a number") from None
+
+
 def append_lines(path: Path, lines: bytes) -> bytes:
     """Append to a file, and return the bytes that were written.
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -25,13 +26,11 @@ class ToolCall:
     @classmethod
     def parse(cls, id: str, name: str, arguments: Json | str, extra: Json | None = None) -> Self:
         """Decode the arguments if they can be decoded. Models do write broken JSON."""
-        if not isinstance(arguments, str):
-            return cls(id, name, arguments, extra or {})
-        try:
-            decoded = json.loads(arguments.strip() or "{}")
-        except (ValueError, RecursionError):
-            decoded = None
-        return cls(id, name, decoded if isinstance(decoded, dict) else arguments, extra or {})
+        if isinstance(arguments, str):
+            with suppress(ValueError, RecursionError):
+                decoded = json.loads(arguments.strip() or "{}")
+                arguments = decoded if isinstance(decoded, dict) else arguments
+        return cls(id, name, arguments, extra or {})
 
     @property
     def arguments_text(self) -> str:
@@ -105,9 +104,9 @@ def from_dict(data: Mapping[str, Any]) -> Message:
     raise ValueError("not a message")
 
 
-def append_user(messages: list[Message], message: UserMessage) -> None:
-    """Add the user's words. Two in a row become one, as many models need roles to alternate."""
-    if messages and isinstance(messages[-1], UserMessage):
+def append_message(messages: list[Message], message: Message) -> None:
+    """Two of the user's in a row become one, as many models need roles to alternate."""
+    if isinstance(message, UserMessage) and messages and isinstance(messages[-1], UserMessage):
         message = UserMessage(f"{messages.pop().content}\n\n{message.content}")
     messages.append(message)
 

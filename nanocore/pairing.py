@@ -7,15 +7,7 @@ pair would get every later message in the session refused too.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from nanocore.messages import (
-    AssistantMessage,
-    Json,
-    Message,
-    ToolCall,
-    ToolMessage,
-    UserMessage,
-    from_dict,
-)
+from nanocore.messages import AssistantMessage, Json, Message, ToolCall, ToolMessage, from_dict
 
 INTERRUPTED_RESULT = "Error: interrupted before this tool finished. It may or may not have acted."
 
@@ -30,7 +22,7 @@ def find_faults(
     faults = []
     used: set[str] = set()
     for index, head, results in _exchanges(messages):
-        if stored and isinstance(head, UserMessage):
+        if stored and head and head.role == "user":
             used.clear()
         waiting = [call.id for call in _calls(head)]
         if _is_empty(head):

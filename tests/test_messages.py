@@ -8,7 +8,7 @@ from nanocore.messages import (
     ToolCall,
     ToolMessage,
     UserMessage,
-    append_user,
+    append_message,
     estimate_tokens,
     from_dict,
     to_dict,
@@ -59,7 +59,7 @@ def test_anything_else_is_a_value_error(data):
 
 
 def test_two_questions_in_a_row_become_one():
-    append_user(messages := [UserMessage("A")], UserMessage("B"))
+    append_message(messages := [UserMessage("A")], UserMessage("B"))
     assert messages == [UserMessage("A\n\nB")]
 
 

@@ -9,8 +9,9 @@ the session's lock and then call `_process_message`.
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,28 +25,20 @@ from nanocore.agent.in_flight import TurnsInFlight, take_injection
 from nanocore.agent.progress_hook import ProgressHook
 from nanocore.agent.run import AgentRunSpec
 from nanocore.agent.runner import MODEL_FAILED, AgentRunner
-from nanocore.agent.turn import (
-    TRANSITIONS,
-    OnProgress,
-    StateHandler,
-    StateTraceEntry,
-    TurnContext,
-    TurnProbe,
-    TurnState,
-)
+from nanocore.agent.turn import TRANSITIONS, StateTraceEntry, TurnContext, TurnProbe, TurnState
 from nanocore.agent.turn_scope import turn_scope
-from nanocore.bus.events import InboundMessage, OutboundMessage, Progress, ProgressMessage, reply_to
+from nanocore.bus.events import InboundMessage, OnProgress, OutboundMessage, reply_to
 from nanocore.bus.queue import MessageBus
 from nanocore.bus.runtime_events import RuntimeEventBus, RuntimeEventPublisher
 from nanocore.clock import SYSTEM_CLOCK, Clock, ms_since, random_id
 from nanocore.errors import NanocoreError
 from nanocore.log.entry import LOG_FORMAT
-from nanocore.messages import AssistantMessage, Message, SystemMessage, UserMessage, append_user
+from nanocore.messages import AssistantMessage, Message, SystemMessage, UserMessage, append_message
 from nanocore.providers.base import LLMProvider
-from nanocore.session.checkpoint import Checkpoint
+from nanocore.session.checkpoint import Checkpoint, closed
 from nanocore.session.manager import SessionManager
 from nanocore.session.records import SessionError
-from nanocore.session.recovery import recover, store_unanswered
+from nanocore.session.recovery import recover
 from nanocore.session.session import Session
 from nanocore.session.window import HistoryWindow, whole_history
 from nanocore.settings import Settings
@@ -90,7 +83,9 @@ class AgentLoop:
         self.bus = bus or MessageBus()
         self.runtime_events = RuntimeEventBus()
         self.publisher = RuntimeEventPublisher(self.runtime_events)
-        self.tools = ToolRegistry(self._default_tools() if tools is None else tools)
+        if tools is None:
+            tools = [*file_tools(workspace), *goal_tools(self.sessions, self.publisher)]
+        self.tools = ToolRegistry(tools)
         self._window = window or whole_history
         self._hooks, self._probes = list(hooks), list(probes)
         self._logger, self._clock, self._new_id = logger, clock, new_id
@@ -177,11 +172,7 @@ class AgentLoop:
         elif busy:
             self._in_flight.inject(msg)
         else:
-
-            async def on_progress(progress: Progress) -> None:
-                await self.bus.publish_outbound(ProgressMessage(msg.channel, msg.chat_id, progress))
-
-            ctx = TurnContext(msg, self._new_id(), on_progress)
+            ctx = TurnContext(msg, self._new_id(), partial(self.bus.publish_progress, msg))
             await self._in_flight.start(ctx, self._dispatch(ctx))
 
     async def _answer_at_once(self, command: Command, msg: InboundMessage) -> OutboundMessage:
@@ -237,7 +228,7 @@ class AgentLoop:
 
     async def _run_state(self, ctx: TurnContext) -> str:
         """Call the current state's handler, and add to the trace however it ends."""
-        handler: StateHandler = getattr(self, f"_state_{ctx.state.name.lower()}")
+        handler: Callable[..., Awaitable[str]] = getattr(self, f"_state_{ctx.state.name.lower()}")
         started, event, error = self._clock.monotonic(), "", None
         try:
             for probe in self._probes:
@@ -332,7 +323,7 @@ class AgentLoop:
         if summary := ctx.restored_session.summary:
             prompt += SUMMARY_HEADING + summary
         messages = [SystemMessage(prompt), *history]
-        append_user(messages, UserMessage(ctx.msg.content))
+        append_message(messages, UserMessage(ctx.msg.content))
         return messages
 
     async def _make_room(self, ctx: TurnContext) -> list[Message] | None:
@@ -375,14 +366,12 @@ class AgentLoop:
                 if ctx.pending or not can_wait:
                     self._recover(ctx.session)
             if ctx.pending:
-                store_unanswered(self.sessions, ctx.session, [m.content for m in ctx.pending])
+                unanswered = closed([UserMessage(msg.content) for msg in ctx.pending])
+                self.sessions.save(ctx.session, unanswered)
                 ctx.pending.clear()
 
     def _logging(self) -> AbstractContextManager[None]:
         return log.with_logger(self._logger, self._clock) if self._logger else nullcontext()
-
-    def _default_tools(self) -> list[Tool]:
-        return [*file_tools(self.workspace), *goal_tools(self.sessions, self.publisher)]
 
 
 def _apology(msg: InboundMessage, failure: Exception) -> OutboundMessage:

@@ -1,16 +1,7 @@
 """The hook that turns the runner's callbacks into progress for a screen."""
 
 from nanocore.agent.hook import AgentHook, HookContext
-from nanocore.agent.turn import OnProgress
-from nanocore.bus.events import (
-    ReasoningDelta,
-    Remark,
-    RetryWait,
-    StreamEnded,
-    TextDelta,
-    ToolFinished,
-    ToolStarted,
-)
+from nanocore.bus import events
 from nanocore.messages import ToolCall
 from nanocore.providers.base import ProviderError
 from nanocore.security.secrets import StreamRedactor, redact
@@ -20,7 +11,7 @@ from nanocore.tools.base import ToolResult
 class ProgressHook(AgentHook):
     """Made anew for each turn, because it knows where that turn's progress goes."""
 
-    def __init__(self, on_progress: OnProgress) -> None:
+    def __init__(self, on_progress: events.OnProgress) -> None:
         self._send = on_progress
         self._text_began = False
         self._held_space = ""
@@ -38,24 +29,24 @@ class ProgressHook(AgentHook):
             await self._send_reasoning(self._reasoning.finish())
             await self._send_text(self._text.finish())
         self._text_began, self._held_space = False, ""
-        await self._send(StreamEnded(resuming))
+        await self._send(events.StreamEnded(resuming))
 
     async def on_retry(self, context: HookContext, seconds: float, error: ProviderError) -> None:
-        await self._send(RetryWait(seconds, str(error)))
+        await self._send(events.RetryWait(seconds, str(error)))
 
     async def before_execute_tools(self, context: HookContext) -> None:
         if not context.streaming and context.response and context.response.content.strip():
-            await self._send(Remark(redact(context.response.content.strip())))
+            await self._send(events.Remark(redact(context.response.content.strip())))
 
     async def on_tool_start(self, context: HookContext, call: ToolCall) -> None:
-        await self._send(ToolStarted(_redacted(call)))
+        await self._send(events.ToolStarted(_redacted(call)))
 
     async def on_tool_end(self, context: HookContext, result: ToolResult) -> None:
-        await self._send(ToolFinished(_redacted(result.call), result.ok))
+        await self._send(events.ToolFinished(_redacted(result.call), result.ok))
 
     async def _send_reasoning(self, delta: str) -> None:
         if delta:
-            await self._send(ReasoningDelta(delta))
+            await self._send(events.ReasoningDelta(delta))
 
     async def _send_text(self, delta: str) -> None:
         # A stored reply is stripped. To add up to the same text, the deltas hold white space
@@ -65,7 +56,7 @@ class ProgressHook(AgentHook):
         self._held_space = text[len(visible) :]
         if visible:
             self._text_began = True
-            await self._send(TextDelta(visible))
+            await self._send(events.TextDelta(visible))
 
 
 def _redacted(call: ToolCall) -> ToolCall:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from nanocore.agent.fitting import Fitter
 from nanocore.agent.hook import AgentHook, HookContext, Hooks
-from nanocore.messages import AssistantMessage, Message, UserMessage, append_user
+from nanocore.messages import AssistantMessage, Message, UserMessage, append_message
 from nanocore.providers.base import ProviderError, Usage
 from nanocore.settings import Settings
 from nanocore.tools.registry import ToolRegistry
@@ -79,13 +79,7 @@ class RunState:
         if not checkpointed:
             self.spec.checkpoint(message)
         self.new_messages.append(message)
-        self._show_model(message)
-
-    def _show_model(self, message: Message) -> None:
-        if isinstance(message, UserMessage):
-            append_user(self.messages, message)
-        else:
-            self.messages.append(message)
+        append_message(self.messages, message)
 
     def inject(self) -> bool:
         """Add what the user has sent since the run began, and say whether there was anything."""
@@ -124,7 +118,7 @@ class RunState:
             if shorter:
                 self.messages[:] = shorter
                 for message in self.new_messages:
-                    self._show_model(message)
+                    append_message(self.messages, message)
                 return True
         return self._fitter.shrink()
 

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from nanocore import log
 from nanocore.agent.run import UNFINISHED, AgentRunResult, AgentRunSpec, RunState
@@ -104,9 +105,7 @@ class AgentRunner:
             run.shown += delta.content if delta.kind == "text" else ""
             await run.hooks.call(callback, delta.content)
 
-        async def on_retry(seconds: float, error: ProviderError) -> None:
-            await run.hooks.call("on_retry", seconds, error)
-
+        on_retry = partial(run.hooks.call, "on_retry")
         stream = on_delta if run.spec.streaming and not text_only else None
         try:
             response = await chat_with_retry(self._provider, request, stream, on_retry, self._clock)

@@ -1,16 +1,13 @@
 """The states of a turn, and the context that is handed from each to the next."""
 
 from collections import deque
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from nanocore.bus.events import InboundMessage, OutboundMessage, Progress
+from nanocore.bus.events import InboundMessage, OnProgress, OutboundMessage
 from nanocore.messages import Message
 from nanocore.providers.base import Usage
 from nanocore.session.session import Session
-
-OnProgress = Callable[[Progress], Awaitable[None]]
 
 
 class TurnState(Enum):
@@ -88,9 +85,6 @@ class TurnContext:
     def restored_session(self) -> Session:
         assert self.session is not None, "RESTORE has not run yet"
         return self.session
-
-
-StateHandler = Callable[[TurnContext], Awaitable[str]]
 
 
 class TurnProbe:

@@ -1,5 +1,6 @@
 """What travels on the message bus."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from nanocore.messages import ToolCall
@@ -79,6 +80,7 @@ class RetryWait:
 Progress = (
     TextDelta | ReasoningDelta | StreamEnded | Remark | ToolStarted | ToolFinished | RetryWait
 )
+OnProgress = Callable[[Progress], Awaitable[None]]
 
 
 @dataclass(frozen=True)

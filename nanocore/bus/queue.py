@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from nanocore.bus.events import InboundMessage, OutboundMessage, ProgressMessage
+from nanocore.bus.events import InboundMessage, OutboundMessage, Progress, ProgressMessage
 
 
 class MessageBus:
@@ -21,6 +21,9 @@ class MessageBus:
 
     async def publish_outbound(self, message: OutboundMessage | ProgressMessage) -> None:
         await self.outbound.put(message)
+
+    async def publish_progress(self, msg: InboundMessage, progress: Progress) -> None:
+        await self.publish_outbound(ProgressMessage(msg.channel, msg.chat_id, progress))
 
     async def consume_outbound(self) -> OutboundMessage | ProgressMessage:
         return await self.outbound.get()

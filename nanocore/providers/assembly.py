@@ -1,5 +1,7 @@
 """Builds one response from what the server sends: a whole body, or the events of a stream."""
 
+import codecs
+import io
 import json
 from collections.abc import Iterable
 
@@ -7,14 +9,7 @@ from nanocore.messages import Json, ToolCall
 from nanocore.providers.base import Delta, Kind, LLMResponse, ProviderError, Usage
 from nanocore.providers.causes import find_cause
 from nanocore.providers.content import TagSplitter, read_content
-from nanocore.providers.failures import (
-    ADVICE,
-    CHECK_ADDRESS,
-    TRY_LATER,
-    not_understood,
-    quote,
-    refusal,
-)
+from nanocore.providers.failures import TRY_LATER, no_completion, not_understood, refusal, stopped
 from nanocore.providers.fragments import Fragment, MergeFragments
 from nanocore.providers.wire import REASONING_FIELD, T, decode, join, mend, pick
 
@@ -24,7 +19,6 @@ FINISH_REASONS = {
     "tool_calls": ("tool_calls", "tool_call", "tool_use", "function_call"),
     "length": ("length", "max_tokens", "model_length", "model_context_window_exceeded"),
 }
-GAVE_UP = ("insufficient_system_resource", "aborted", "abort", "error", "network_error")
 
 # A message's fields that we read, then those that no server takes back. The rest are its extras.
 READ = {"role", "content", "refusal", "reasoning", "reasoning_content", "tool_calls"}
@@ -48,13 +42,13 @@ class Assembly:
     @property
     def size(self) -> int:
         """Grows whenever the model has written something."""
-        return self._text.chars + self._reasoning.chars + len(self._fragments)
+        return self._text.tell() + self._reasoning.tell() + len(self._fragments)
 
     def add_body(self, body: str) -> list[Delta]:
         """Take a reply that was not streamed."""
         data = _parse(body)
         if not pick(_choice(data), "message", dict):
-            raise _no_completion(body)
+            raise no_completion(body)
         deltas, calls = self._add(data, "message")
         self._calls = [ToolCall.parse(c.id, c.name, c.arguments, c.extra) for c in calls]
         self.done = True
@@ -79,12 +73,13 @@ class Assembly:
         """Return the last deltas and the response. Half an answer is no answer, so that raises."""
         if not (self._finish_reason or self.done):
             raise ProviderError(f"the stream stopped before the reply was complete. {TRY_LATER}")
-        deltas = self._route(self._tags.finish()) + self._reasoning.flush() + self._text.flush()
+        deltas = self._route(self._tags.finish())
+        deltas += self._reasoning.add("", final=True) + self._text.add("", final=True)
         calls = self._merge(self._fragments) if self._fragments else self._calls
         return deltas, LLMResponse(
-            self._text.whole,
+            self._text.getvalue(),
             tuple(ToolCall.parse(c.id, c.name, mend(c.arguments_text), c.extra) for c in calls),
-            self._reasoning.whole,
+            self._reasoning.getvalue(),
             _finish_reason(self._finish_reason or ("tool_calls" if calls else "stop")),
             self._usage,
             self._extra,
@@ -112,9 +107,8 @@ class Assembly:
         name = "reasoning_content" if message.get("reasoning_content") else "reasoning"
         deltas = self._route(read_content(message.get(name), "reasoning"), came_in=name)
         for piece in read_content([message.get("content"), message.get("refusal")]):
-            deltas += self._route(
-                self._tags.feed(piece.content) if piece.kind == "text" else [piece]
-            )
+            pieces = self._tags.feed(piece.content) if piece.kind == "text" else [piece]
+            deltas += self._route(pieces)
         return deltas
 
     def _route(self, pieces: Iterable[Delta], came_in: str = "") -> list[Delta]:
@@ -126,46 +120,29 @@ class Assembly:
         return deltas
 
 
-class _Text:
-    """Text that comes in pieces. A piece's end waits if it may be half an emoji."""
+class _Text(io.StringIO):
+    """Text that comes in pieces. Half an emoji waits in the decoder for its other half."""
 
     def __init__(self, kind: Kind) -> None:
+        super().__init__()
         self._kind = kind
-        self._released: list[str] = []
-        self._half_emoji = ""
-        self.chars = 0
+        self._decoder = codecs.getincrementaldecoder("utf-16-le")("replace")
 
-    @property
-    def whole(self) -> str:
-        return "".join(self._released)
-
-    def add(self, piece: str) -> list[Delta]:
-        self.chars += len(piece)
-        text = self._half_emoji + piece
-        self._half_emoji = text[-1] if "\ud800" <= text[-1:] <= "\udbff" else ""
-        return self._release(text.removesuffix(self._half_emoji))
-
-    def flush(self) -> list[Delta]:
-        return self._release(self._half_emoji)
-
-    def _release(self, text: str) -> list[Delta]:
-        self._released.append(text := mend(text))
+    def add(self, piece: str, *, final: bool = False) -> list[Delta]:
+        text = self._decoder.decode(piece.encode("utf-16-le", "surrogatepass"), final)
+        self.write(text)
         return [Delta(self._kind, text)] if text else []
 
 
 def _parse(text: str) -> Json:
     data = decode(text)
     if not data:
-        raise _no_completion(text)
+        raise no_completion(text)
     if data.get("error") or data.get("object") == "error":
         raise refusal(text)
     if _choice(data).get("error"):
         raise refusal(json.dumps(_choice(data)))
     return data
-
-
-def _no_completion(text: str) -> ProviderError:
-    return ProviderError(f"the answer is no chat completion ({quote(text)}). {CHECK_ADDRESS}", 200)
 
 
 def _field(data: object, name: str, kind: type[T]) -> T:
@@ -184,7 +161,7 @@ def _choice(data: Json) -> Json:
     """The first choice. The chunk with the usage has none."""
     for choice in _field(data, "choices", list):
         if not isinstance(choice, dict):
-            raise _no_completion(json.dumps(data))
+            raise no_completion(json.dumps(data))
         if not choice.get("index"):
             return choice
     return {}
@@ -207,10 +184,7 @@ def _finish_reason(said: str) -> str:
     for ours, theirs in FINISH_REASONS.items():
         if said.lower() in theirs:
             return ours
-    if said.lower() in GAVE_UP:
-        raise ProviderError(f"the server gave up ({said}). {TRY_LATER}")
-    advice = ADVICE.get(find_cause(200, None, said), "Try other words.")
-    raise ProviderError(f"the server stopped the reply ({quote(said)}). {advice}", 200)
+    raise stopped(said)
 
 
 def _usage(usage: Json) -> Usage:

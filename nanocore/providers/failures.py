@@ -14,6 +14,7 @@ QUOTED_CHARS = 300
 CHECK_ADDRESS = "Check apiBase in the config; it often ends in /v1."
 TRY_LATER = "Try again later."
 ADD_CREDIT = "Add credit to the account, or use another key."
+GAVE_UP = ("insufficient_system_resource", "aborted", "abort", "error", "network_error")
 
 # By cause if that is listed, or else by status.
 ADVICE: dict[str | int | None, str] = {
@@ -61,6 +62,18 @@ def refusal(
     )
     refused.cause = cause  # Found in all that the server said, of which the message has the start.
     return refused
+
+
+def stopped(finish_reason: str) -> ProviderError:
+    """The reply ended for a reason that may mean that it is not whole."""
+    if finish_reason.lower() in GAVE_UP:
+        return ProviderError(f"the server gave up ({finish_reason}). {TRY_LATER}")
+    advice = ADVICE.get(find_cause(200, None, finish_reason), "Try other words.")
+    return ProviderError(f"the server stopped the reply ({quote(finish_reason)}). {advice}", 200)
+
+
+def no_completion(text: str) -> ProviderError:
+    return ProviderError(f"the answer is no chat completion ({quote(text)}). {CHECK_ADDRESS}", 200)
 
 
 def not_understood(what: str, value: object) -> ProviderError:

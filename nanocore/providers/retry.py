@@ -23,7 +23,7 @@ MAX_RETRY_AFTER = 60.0
 # Codes for failures that waiting cannot cure, whatever status they come with.
 HOPELESS_CODES = ("insufficient_quota", "provider_bug")
 
-OnRetry = Callable[[float, ProviderError], Awaitable[None]]
+OnRetry = Callable[[float, ProviderError], Awaitable[object]]
 
 
 def is_transient(error: ProviderError) -> bool:
@@ -85,8 +85,9 @@ async def _attempt(
     started = clock.monotonic()
     try:
         response = await provider.chat(request, on_delta)
-    except Exception as failure:
-        error = _as_provider_error(failure)
+    except Exception as error:
+        if not isinstance(error, ProviderError):
+            error = ProviderError(f"{type(error).__name__}: {error}", code="provider_bug")
         log.log(
             "nanocore.model.failed",
             model=request.model,
@@ -107,12 +108,6 @@ async def _attempt(
         response = replace(response, usage=_estimate_usage(request, response))
     log.log("nanocore.usage", model=request.model, **response.usage.to_dict())
     return response
-
-
-def _as_provider_error(failure: Exception) -> ProviderError:
-    if isinstance(failure, ProviderError):
-        return failure
-    return ProviderError(f"{type(failure).__name__}: {failure}", code="provider_bug")
 
 
 def _estimate_usage(request: LLMRequest, response: LLMResponse) -> Usage:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from nanocore.messages import AssistantMessage, Json, Message, ToolCall, ToolMessage, to_dict
@@ -33,13 +34,10 @@ def encode_request(request: LLMRequest, stream: bool, extra_body: Json, server: 
 
 def decode(body: str | bytes) -> Json:
     """The JSON object in a body, or an empty one if it holds none."""
-    try:
-        data = json.loads(body)
-    except (ValueError, RecursionError):
-        return {}
-    match data:
-        case dict(found) | [{"error": _} as found, *_]:  # Gemini puts an error in a list.
-            return dict(found)
+    with suppress(ValueError, RecursionError):
+        match json.loads(body):
+            case dict(found) | [{"error": _} as found, *_]:  # Gemini puts an error in a list.
+                return dict(found)
     return {}
 
 

@@ -7,16 +7,10 @@ still there at RESTORE belongs to a turn that never finished.
 """
 
 from nanocore import log
-from nanocore.jsonl import append_lines, dump_line, load_line
+from nanocore.jsonl import load_line
 from nanocore.messages import AssistantMessage, Json, Message, UserMessage, from_dict, to_dict
 from nanocore.pairing import repair
-from nanocore.session.records import (
-    FORMAT_VERSION,
-    MessageRecord,
-    check_version,
-    set_aside,
-    writing,
-)
+from nanocore.session.records import FORMAT_VERSION, MessageRecord, append, check_version, set_aside
 from nanocore.session.session import Session
 
 INTERRUPTED_REPLY = "[This turn was interrupted before there was a reply.]"
@@ -84,8 +78,7 @@ class Checkpoint:
         return turn
 
     def _append(self, *records: Json) -> None:
-        with writing(self.path):
-            append_lines(self.path, b"".join(map(dump_line, records)))
+        append(self.path, records)
         log.log("nanocore.checkpoint.written", role=records[-1]["role"])
 
 

@@ -11,9 +11,8 @@ from pathlib import Path
 
 from nanocore import log
 from nanocore.clock import SYSTEM_CLOCK, Clock
-from nanocore.jsonl import append_lines, dump_line
 from nanocore.messages import Json, Message, to_dict
-from nanocore.session.records import FORMAT_VERSION, set_aside, writing
+from nanocore.session.records import FORMAT_VERSION, append, set_aside, writing
 from nanocore.session.session import Session
 
 LOCK_POLL_S = 0.02
@@ -139,8 +138,7 @@ class SessionManager:
         return len(paths)
 
     def _append(self, session: Session, records: list[Json]) -> None:
-        with writing(session.path):
-            written = append_lines(session.path, b"".join(map(dump_line, records)))
+        written = append(session.path, records)
         if session.path.stat().st_size == session.size + len(written):
             session.absorb(written)
         else:  # An earlier write failed halfway, and left bytes that we have not seen.

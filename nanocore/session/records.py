@@ -1,14 +1,14 @@
 """The lines of a session file, and how to read them when some are damaged."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from nanocore.errors import NanocoreError, require_version
-from nanocore.jsonl import WIDE_TEXT, load_line
+from nanocore.jsonl import WIDE_TEXT, append_lines, dump_line, load_line
 from nanocore.messages import Json, Message, from_dict
 
 FORMAT_VERSION = 1
@@ -42,14 +42,14 @@ class DamagedLine:
     reason: str
 
 
-Record = MetadataRecord | MessageRecord | DamagedLine
+Line = MetadataRecord | MessageRecord | DamagedLine
 
 
-def read_records(data: bytes, path: Path, first_line: int = 1) -> list[Record]:
+def read_records(data: bytes, path: Path, first_line: int = 1) -> list[Line]:
     """Read line by line, so that damage costs only the line it is in."""
     if first_line == 1 and data.startswith(WIDE_TEXT):
         raise SessionError(f"{path} is UTF-16 or UTF-32 text. Save it as UTF-8.")
-    records: list[Record] = []
+    records: list[Line] = []
     for number, line in enumerate(data.splitlines(), start=first_line):
         if line.removeprefix(codecs.BOM_UTF8).strip():
             try:
@@ -74,6 +74,12 @@ def writing(path: Path) -> Iterator[None]:
         raise SessionError(report) from error
 
 
+def append(path: Path, records: Iterable[Json]) -> bytes:
+    """Append to a session or a checkpoint, and return the bytes that were written."""
+    with writing(path):
+        return append_lines(path, b"".join(map(dump_line, records)))
+
+
 def set_aside(path: Path, folder_name: str) -> Path:
     """Move a file into a folder beside it, under the first number that is free."""
     folder = path.with_name(folder_name)
@@ -83,7 +89,7 @@ def set_aside(path: Path, folder_name: str) -> Path:
         return path.rename(next(name for name in names if not name.exists()))
 
 
-def _record(line: int, data: Json, path: Path) -> Record:
+def _record(line: int, data: Json, path: Path) -> Line:
     if data.get("_type") != "metadata":
         latency_ms = data.get("latency_ms")
         return MessageRecord(line, from_dict(data), bool(data.get("_command")), latency_ms)

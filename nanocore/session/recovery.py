@@ -5,7 +5,7 @@ Hold the session's lock.
 """
 
 from nanocore import log
-from nanocore.messages import Message, UserMessage, from_dict
+from nanocore.messages import Message, from_dict
 from nanocore.session.checkpoint import Checkpoint, closed, not_yet_stored
 from nanocore.session.manager import SessionManager
 from nanocore.session.session import Session
@@ -23,11 +23,6 @@ def recover(sessions: SessionManager, session: Session) -> None:
     if (checkpoint := Checkpoint(session)).exists():
         _store(sessions, session, checkpoint.unsaved(), "an unfinished turn")
         checkpoint.clear()
-
-
-def store_unanswered(sessions: SessionManager, session: Session, texts: list[str]) -> None:
-    """Store what the user sent to a turn that was stopped before it took them in."""
-    sessions.save(session, closed([UserMessage(text) for text in texts]))
 
 
 def _store(sessions: SessionManager, session: Session, messages: list[Message], of: str) -> None:

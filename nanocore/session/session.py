@@ -7,13 +7,7 @@ from pathlib import Path
 from nanocore import log
 from nanocore.messages import Message, estimate_tokens
 from nanocore.providers.base import Usage
-from nanocore.session.records import (
-    DamagedLine,
-    MessageRecord,
-    MetadataRecord,
-    Record,
-    read_records,
-)
+from nanocore.session.records import DamagedLine, Line, MessageRecord, MetadataRecord, read_records
 
 
 @dataclass(repr=False)
@@ -22,7 +16,7 @@ class Session:
 
     key: str
     path: Path
-    records: list[Record] = field(default_factory=list)
+    records: list[Line] = field(default_factory=list)
     header: MetadataRecord | None = None  # The latest metadata line.
     history: list[Message] = field(default_factory=list)  # Since the summary, without commands.
     history_tokens: int = 0
@@ -74,10 +68,11 @@ class Session:
                 log.warn("nanocore.session.damaged", report, line=record.line)
             elif not record.command:
                 self._conversation.append(record.message)
+        if above_header is not None:  # The summary may have changed, and so where history begins.
+            known = self.last_consolidated = self._summarised(above_header)
+            self.history, self.history_tokens = [], 0
         self.history += self._conversation[known:]
         self.history_tokens += estimate_tokens(self._conversation[known:])
-        if above_header is not None:
-            self._begin_history_at(self._summarised(above_header))
 
     def _summarised(self, above_header: int) -> int:
         """How many of the readable messages the summary stands for. In doubt, fewer."""
@@ -86,15 +81,6 @@ class Session:
         if self.header.kept is not None:  # Counting back, no damage further up can shift the cut.
             return max(above_header - self.header.kept, 0)
         # Older files count from the top, where a damaged line may once have been a message.
-        places = [r for r in self.records if isinstance(r, DamagedLine) or _is_conversation(r)]
-        return sum(map(_is_conversation, places[: self.header.last_consolidated]))
-
-    def _begin_history_at(self, start: int) -> None:
-        old, messages = self.last_consolidated, self._conversation
-        self.history_tokens += estimate_tokens(messages[start:old])
-        self.history_tokens -= estimate_tokens(messages[old:start])
-        self.history, self.last_consolidated = messages[start:], start
-
-
-def _is_conversation(record: Record) -> bool:
-    return isinstance(record, MessageRecord) and not record.command
+        lines = [r for r in self.records if not isinstance(r, MetadataRecord)]
+        places = [r for r in lines if isinstance(r, DamagedLine) or not r.command]
+        return sum(isinstance(r, MessageRecord) for r in places[: self.header.last_consolidated])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from nanocore.messages import Message, UserMessage, append_user
+from nanocore.messages import Message, UserMessage, append_message
 from nanocore.pairing import repair
 
 # Takes the stored history, oldest first, and must return a list that is valid in a request.
@@ -14,10 +14,7 @@ def whole_history(history: Sequence[Message]) -> list[Message]:
     """The default: all that no summary stands for, so each request begins as the last one did."""
     messages: list[Message] = []
     for message in repair(history):
-        if isinstance(message, UserMessage):
-            append_user(messages, message)
-        else:
-            messages.append(message)
+        append_message(messages, message)
     return messages
 
 

@@ -5,7 +5,6 @@ When a request does not fit the model's context, older messages are shortened in
 
 import hashlib
 import re
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +20,7 @@ def shorten(content: str, limit: int, workspace: Path | None) -> str:
     """Return the content if it fits, or else its beginning and where to find the rest."""
     if len(content) <= limit:
         return content
-    where = _where(content, workspace) or f"The whole result has {len(content)} characters."
+    where = _put_away(content, workspace) or f"The whole result has {len(content)} characters."
     return f"{content[: min(PREVIEW_CHARS, limit // 2)]}\n[Cut off. {where}]"
 
 
@@ -31,7 +30,7 @@ def shorten_text(text: str, keep: int, workspace: Path | None = None) -> str:
         return text[:keep] + noted[0] if noted.start() > keep + 100 or not keep else text
     if len(text) <= keep + 100:  # The note would take the room that is freed.
         return text
-    where = _where(text, workspace) or f"It has {len(text)} characters."
+    where = _put_away(text, workspace) or f"It has {len(text)} characters."
     return f"{text[:keep]}\n[Shortened to fit the context. {where}]"
 
 
@@ -52,17 +51,16 @@ def _shorten_call(call: ToolCall, keep: int) -> ToolCall:
     return replace(call, arguments=call.arguments | cut)
 
 
-def _where(content: str, workspace: Path | None) -> str:
-    if workspace is not None:
-        with suppress(OSError):  # The tool has acted, so it must get a result even on a full disk.
-            return f"All {len(content)} characters are in {_put_away(content, workspace)}."
-    return ""
-
-
-def _put_away(content: str, workspace: Path) -> str:
+def _put_away(content: str, workspace: Path | None) -> str:
+    """Write the content to a file and say where it is, or say nothing if that cannot be done."""
+    if workspace is None:
+        return ""
     data = content.encode("utf-8", "replace")
     # Named by content: a call id is the model's text, and may be no safe file name.
     path = f"{FOLDER}/{hashlib.sha256(data).hexdigest()[:16]}.txt"
-    (workspace / FOLDER).mkdir(exist_ok=True)
-    write_whole(workspace / path, data)
-    return path
+    try:
+        (workspace / FOLDER).mkdir(exist_ok=True)
+        write_whole(workspace / path, data)
+    except OSError:  # The tool has acted, so it must get a result even on a full disk.
+        return ""
+    return f"All {len(content)} characters are in {path}."

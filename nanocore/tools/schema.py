@@ -36,19 +36,17 @@ def validate_arguments(arguments: dict[str, Any], schema: Schema) -> Any:
 
 def validate(value: Any, schema: Schema, name: str = "arguments") -> Any:
     """Return the value with plain slips converted, or raise ToolError naming what is wrong."""
-    import fastjsonschema  # Here, so that only a process that calls a tool waits for it.
-
     value = _convert(value, schema, name)
     try:
         _compile(json.dumps(schema, default=dict))(value, name_prefix=name)
-    except fastjsonschema.JsonSchemaValueException as mistake:
-        raise ToolError(mistake.message) from None
+    except ValueError as mistake:  # The library's errors are of this kind.
+        raise ToolError(str(mistake)) from None
     return value
 
 
 @lru_cache(maxsize=512)
 def _compile(schema: str) -> Callable[..., object]:
-    import fastjsonschema
+    import fastjsonschema  # Here, so that only a process that calls a tool waits for it.
 
     definition = json.loads(schema, object_hook=_as_draft_7)
     try:

@@ -9,8 +9,8 @@ from nanocore.jsonl import append_lines
 from nanocore.messages import to_dict
 from nanocore.pairing import INTERRUPTED_RESULT
 from nanocore.providers.fake import FakeProvider
-from nanocore.session import checkpoint, manager
 from nanocore.session.checkpoint import INTERRUPTED_REPLY
+from nanocore.session.manager import SessionManager
 from nanocore.session.records import SessionError
 from nanocore.workbook import lab
 from nanocore.workbook.lab import Crash, Do, Hold, Scenario, ScriptedTool, Send
@@ -70,8 +70,7 @@ class FillingDisk:
 
     def __init__(self, monkeypatch):
         self.room = 10**9
-        for module in (manager, checkpoint):
-            monkeypatch.setattr(module, "append_lines", self.append_lines)
+        monkeypatch.setattr("nanocore.session.records.append_lines", self.append_lines)
 
     def append_lines(self, path, lines):
         fits, self.room = lines[: self.room], max(self.room - len(lines), 0)
@@ -122,12 +121,12 @@ def test_a_full_disk_does_not_turn_a_stop_into_a_failure(monkeypatch):
 
 
 def test_a_write_that_failed_halfway_doubles_nothing(tmp_path, monkeypatch):
-    disk, sessions = FillingDisk(monkeypatch), manager.SessionManager(tmp_path)
+    disk, sessions = FillingDisk(monkeypatch), SessionManager(tmp_path)
     sessions.save(session := sessions.get_or_create("a"), [result_of("first")])
     disk.room = 130
     with pytest.raises(SessionError):
         sessions.save_metadata(session, {"goal": "x" * 200})
     disk.room = 10**9
     sessions.save(session, [result_of("second")])
-    afresh = manager.SessionManager(tmp_path).get_or_create("a")
+    afresh = SessionManager(tmp_path).get_or_create("a")
     assert sessions.get_or_create("a").records == afresh.records

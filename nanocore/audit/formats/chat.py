@@ -12,8 +12,9 @@ from weakref import WeakValueDictionary
 from nanocore.audit.formats.fields import definition, each, malformed, need, text_in
 from nanocore.audit.formats.sending import COMMENT, Event, halves, in_order
 from nanocore.messages import Json, Message, ToolCall, from_dict
-from nanocore.providers.assembly import FINISH_REASONS, GAVE_UP, Assembly
+from nanocore.providers.assembly import FINISH_REASONS, Assembly
 from nanocore.providers.base import Delta, LLMRequest, LLMResponse, ProviderError
+from nanocore.providers.failures import GAVE_UP
 from nanocore.providers.fragments import merge_fragments
 from nanocore.providers.wire import pick
 

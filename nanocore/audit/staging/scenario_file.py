@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 
+from nanocore import jsonl
 from nanocore.audit.staging import scenario as lab
 from nanocore.audit.staging.scenario import Scenario, ScenarioError, ScriptedTool, ToolRun
 from nanocore.messages import Json, ToolCall
@@ -154,17 +155,7 @@ def load_scenario(path: Path | str, *, needs_steps: bool = True) -> Scenario:
 
 
 def read_json(path: Path) -> Any:
-    if path.stat().st_size > MAX_BYTES:
-        raise ScenarioError(f"larger than the limit of {MAX_BYTES:,} bytes")
-    try:
-        return json.loads(path.read_bytes())
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise ScenarioError(f"{place}: not valid JSON ({error.msg})") from None
-    except UnicodeDecodeError:
-        raise ScenarioError("not UTF-8 text. Save it as UTF-8.") from None
-    except RecursionError:
-        raise ScenarioError("nested too deeply") from None
+    return jsonl.read_json(path, MAX_BYTES, ScenarioError)
 
 
 def validated(adapter: TypeAdapter[T], data: object) -> T:

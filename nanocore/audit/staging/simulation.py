@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar, TypeVarTuple
 
 from nanocore.audit.staging.scenario import ScenarioError
+from nanocore.clock import Clock
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -24,7 +25,7 @@ NO_NETWORK = (
 leftover_watchers: list[Callable[[set[asyncio.Task[Any]]], None]] = []
 
 
-class SimulatedClock:
+class SimulatedClock(Clock):
     def __init__(self) -> None:
         self.elapsed = 0.0
 

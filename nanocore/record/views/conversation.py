@@ -10,13 +10,7 @@ from nanocore.pairing import find_faults
 from nanocore.record import Disk, Received, Recorded
 from nanocore.record.views.marks import in_turns
 from nanocore.record.views.view import Cell, Table, View, clip
-from nanocore.session.records import (
-    DamagedLine,
-    MessageRecord,
-    MetadataRecord,
-    Record,
-    read_records,
-)
+from nanocore.session.records import DamagedLine, Line, MessageRecord, MetadataRecord, read_records
 
 ROLES = {"system": "grey", "user": "blue", "assistant": "purple", "tool": "green"}
 
@@ -67,7 +61,7 @@ def checkpoint(source: Recorded | Disk, key: str | None = None, title: str = "Ch
     return Table(title, ["(no file)"], [])
 
 
-def session_file(records: Sequence[Record], title: str) -> Table:
+def session_file(records: Sequence[Line], title: str) -> Table:
     """The records of a session file, with damage and broken pairs marked."""
     problems: dict[int, list[str]] = defaultdict(list)
     for line, problem in find_problems(records):
@@ -81,7 +75,7 @@ def session_file(records: Sequence[Record], title: str) -> Table:
     return Table(title, ["line", "record", "content", "notes"], rows)
 
 
-def find_problems(records: Sequence[Record]) -> list[tuple[int, str]]:
+def find_problems(records: Sequence[Line]) -> list[tuple[int, str]]:
     """Each damaged line and broken pair, by line number."""
     stored = [record for record in records if isinstance(record, MessageRecord)]
     faults = find_faults([record.message for record in stored], stored=True)
@@ -94,7 +88,7 @@ def _disk_and_key(source: Recorded | Disk, key: str | None) -> tuple[Disk, str]:
     return disk, next(iter(disk.session_files), "cli:direct") if key is None else key
 
 
-def _record_cells(record: Record) -> list[Cell]:
+def _record_cells(record: Line) -> list[Cell]:
     match record:
         case MetadataRecord(_, key, _, metadata, consolidated):
             facts = [f"key: {key}"]
