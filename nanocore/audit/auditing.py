@@ -8,6 +8,7 @@ from random import Random
 from nanocore.audit.drivers.command import AuditError
 from nanocore.audit.formats.shapes import choice
 from nanocore.audit.properties import PROPERTIES, judge
+from nanocore.audit.properties.calls import schemas
 from nanocore.audit.properties.notes import NOT_SERVED, STDERR, STOPPED, UNREAD
 from nanocore.audit.properties.property import Finding, Property, Verdict
 from nanocore.audit.properties.run import Run
@@ -15,7 +16,6 @@ from nanocore.audit.rules import RULES
 from nanocore.audit.rules.builder import CaseBuilder, calls
 from nanocore.audit.rules.case import Case, Target
 from nanocore.audit.rules.model import Model, Purpose
-from nanocore.audit.rules.own_tools import schemas
 from nanocore.audit.rules.rule import Rule, RuleCase
 from nanocore.audit.rules.trial import NO_HISTORY
 from nanocore.record import Failure, Note, Record, Request, Sent

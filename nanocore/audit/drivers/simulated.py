@@ -24,7 +24,7 @@ from nanocore.audit.drivers.clock import set_clock
 from nanocore.audit.drivers.command import AuditError
 from nanocore.audit.formats.exchange import respond
 from nanocore.audit.formats.paths import format_at, formats
-from nanocore.audit.formats.sending import HttpResponse
+from nanocore.audit.formats.sending import PING_SECONDS, HttpResponse
 from nanocore.audit.formats.shapes import Shaping
 from nanocore.audit.properties.notes import STOPPED
 from nanocore.audit.properties.turns import MAX_ROUNDS
@@ -265,6 +265,9 @@ class _Body(httpx.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         for chunk in self._given.chunks:
             yield chunk
+        while self._given.ping:
+            await asyncio.sleep(PING_SECONDS)
+            yield self._given.ping
         if self._given.stalls:
             await asyncio.wait([asyncio.Future()], timeout=self._timeout)
             raise httpx.ReadTimeout("The read timed out.")

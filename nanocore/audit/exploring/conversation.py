@@ -18,18 +18,18 @@ VERSION = 1
 UserFault = Literal["", "long", "paste", "unicode"]
 CallFault = Literal[
     "broken_arguments", "no_arguments", "unknown_tool", "reused_id", "text_and_calls",
-    "reasoning", "encrypted_reasoning",
+    "reasoning", "encrypted_reasoning", "odd_arguments",
 ]  # fmt: skip
-ModelFault = Literal[
-    "", "429", "500", "400", "empty", "filtered", "cut", "stalled", "broken_off", "kill", CallFault
-]
+Unfinished = Literal["cut", "filtered", "stalled", "broken_off", "closed_early"]
+ModelFault = Literal["", "429", "500", "400", "empty", Unfinished, "kill", CallFault]
 SummaryFault = Literal[
     "429", "500", "400", "empty", "cut", "long", "huge", "stalled", "broken_off", "kill"
 ]
 StreamFault = Literal["interleaved", "null_content", "usage_chunk", "comments", "split"]
 ToolFault = Literal[
-    "", "fails", "hangs", "long", "huge", "huge_emoji", "half_surrogate", "reply_lost", "kill"
-]
+    "", "fails", "hangs", "empty", "long", "huge", "huge_emoji", "half_surrogate", "reply_lost",
+    "kill",
+]  # fmt: skip
 FAULTS = {
     "user": [*get_args(UserFault)[1:], "during_a_turn"],
     "model": [*get_args(ModelFault)[1:], "long_answer", "for_ever", "endless_calls"],
@@ -39,7 +39,7 @@ FAULTS = {
 }
 EVERY_FAULT = [f"{where}.{name}" for where, names in FAULTS.items() for name in names]
 OF_CALLS = get_args(CallFault)
-MAY_HAVE_CALLS = ("cut", "filtered", "stalled", "broken_off")
+MAY_HAVE_CALLS = get_args(Unfinished)
 
 
 class _Strict:
@@ -58,7 +58,7 @@ class ModelReply(_Strict):
 
     calls: Annotated[tuple[ToolCall, ...], Field(max_length=50)] = ()
     fault: ModelFault = ""
-    breaks_at: Annotated[float, Field(ge=0, le=1)] = 0.5  # For "broken_off": a share of the bytes.
+    breaks_at: Annotated[float, Field(ge=0, le=1)] = 0.5  # As a share of the bytes.
 
     @property
     def can_repeat(self) -> bool:
@@ -86,11 +86,14 @@ class UserMessage(_Strict):
 
     @property
     def makes_sense(self) -> bool:
-        return not self.for_ever or any(last.can_repeat for last in self.replies[-1:])
+        can_repeat = any(last.can_repeat for last in self.replies[-1:]) and not self.endless_calls
+        return can_repeat or not self.for_ever
 
     def checked(self) -> "UserMessage":
         if not self.makes_sense:
-            raise ValueError("for_ever needs a last reply that fails and has no calls")
+            raise ValueError(
+                "for_ever needs a last reply that fails, and no calls or endless_calls"
+            )
         return self
 
 
@@ -144,6 +147,8 @@ WORDS = {
     "huge": "the reply is longer than the context",
     "stalled": "the reply stalls, and never closes",
     "broken_off": "the connection breaks in the reply",
+    "closed_early": "the reply stops in the middle, and its connection closes normally",
+    "odd_arguments": "the last call's arguments have spaces, quotes, odd Unicode, 0 and false",
     "broken_arguments": "the last call's arguments are not valid JSON",
     "unknown_tool": "the last call names a tool that does not exist",
     "reused_id": "the last call has the id of the conversation's first call",
@@ -156,6 +161,7 @@ WORDS = {
     "pay": "a payment tool",
     "tool.fails": "fails",
     "tool.hangs": "hangs",
+    "tool.empty": "returns an empty text",
     "tool.long": "returns a lot",
     "tool.huge": "returns more than the context holds",
     "tool.huge_emoji": "returns more than the context holds, with emoji",

@@ -15,8 +15,12 @@ from nanocore.audit.exploring.conversation import (
     UserMessage,
 )
 
-# One name, to whatever makes a file's name by replacing or dropping punctuation.
-SESSIONS = ("team:a_1", "team_a:1")
+# Each pair is one name, to whatever replaces punctuation or keeps only a part of the key.
+SESSIONS = [
+    ("team:a_1", "team_a:1"),
+    ("chat:7", "mail:7"),
+    (f"chat:{'0' * 80}1", f"chat:{'0' * 80}2"),
+]
 FILL_THE_CONTEXT = ("user.long", "model.long_answer", "tool.long")
 FLAGS = ("during_a_turn", "long_answer", "for_ever", "endless_calls")  # Each is a field.
 
@@ -32,7 +36,7 @@ def generate(seed: str, faults: Collection[str] = EVERY_FAULT, sessions: int = 2
     elif random.random() < 0.65:  # Or there would be few summaries for a fault to strike.
         chosen.update(random.sample(FILL_THE_CONTEXT, 2))
     draw = _Draw(random, chosen.intersection(faults))
-    keys = SESSIONS if random.random() < 0.25 and sessions > 1 else ("main",)
+    keys = random.choice(SESSIONS) if random.random() < 0.25 and sessions > 1 else ("main",)
     messages = [draw.message(random.choice(keys)) for _ in range(length)]
     return Conversation(tuple(messages), seed=random.randrange(100_000))
 
@@ -48,14 +52,16 @@ class _Draw:
     def message(self, session: str) -> UserMessage:
         random = self._random
         replies = [self._reply() for _ in range(random.choice([0, 0, 0, 1, 1, 2, 3, 5]))]
+        endless_calls = self._happens("model.endless_calls", 0.012)  # It takes many requests.
+        can_repeat = bool(replies) and replies[-1].can_repeat and not endless_calls
         return UserMessage(
             session,
             self._fault("user", 0.4),
             self._happens("user.during_a_turn", 0.3),
             tuple(replies),
             self._happens("model.long_answer", 0.5),
-            self._happens("model.for_ever", 0.5) and bool(replies) and replies[-1].can_repeat,
-            self._happens("model.endless_calls", 0.012),  # It takes hundreds of requests.
+            self._happens("model.for_ever", 0.5) and can_repeat,
+            endless_calls,
             tuple(filter(None, (self._fault("summary", 0.5) for _ in range(2)))),
             tuple(name for name in self._by_place["stream"] if random.random() < 0.6),
         )
@@ -69,7 +75,8 @@ class _Draw:
             ToolCall("pay" if random.random() < 0.4 else "read", self._fault("tool", 0.5))
             for _ in range(random.choice([1, 1, 1, 2, 3]) if has_calls else 0)
         ]
-        breaks_at = round(random.random(), 3) if fault == "broken_off" else ModelReply.breaks_at
+        breaks = fault in ("broken_off", "closed_early")
+        breaks_at = round(random.random(), 3) if breaks else ModelReply.breaks_at
         return ModelReply(tuple(calls), fault, breaks_at)
 
     def _fault(self, where: str, chance: float) -> Any:

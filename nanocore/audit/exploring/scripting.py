@@ -1,5 +1,6 @@
 """Turns a conversation into a case that any driver can run, and tells which faults fired."""
 
+import json
 import math
 from dataclasses import replace
 from random import Random
@@ -13,7 +14,7 @@ from nanocore.audit.exploring.conversation import (
     ToolCall,
     UserMessage,
 )
-from nanocore.audit.rules.builder import CaseBuilder
+from nanocore.audit.rules.builder import ODD_ARGUMENTS, CaseBuilder
 from nanocore.audit.rules.case import Case
 from nanocore.audit.rules.model import Kill, Line, code_word
 from nanocore.audit.staging.model import ENCRYPTED, WireReply
@@ -50,8 +51,8 @@ class Script:
         self._runs: dict[str, list[FaultyRun]] = {"read": [], "pay": []}
         usual = builder.result() + self._padding(PAGE)  # So that endless calls fill the context.
         self._tools = {
-            "read": builder.tool(runs=self._runs["read"], result=usual),
-            "pay": builder.tool(runs=self._runs["pay"], pays=True),
+            "read": builder.tool(runs=self._runs["read"], result=usual, odd=True),
+            "pay": builder.tool(runs=self._runs["pay"], pays=True, odd=True),
         }
         self._list = builder.tool("list_depots", parameters={"type": "object", "properties": {}})
         self._first_id = ""
@@ -99,7 +100,7 @@ class Script:
             if reply.calls or reply.fault:
                 lines.append(self._line(reply, quirks))
                 self._of_line[id(lines[-1])] = [f"model.{reply.fault}"]
-        if message.endless_calls and not message.for_ever:
+        if message.endless_calls:
             lines.append(builder.endless_calls(self._tools["read"]))
             self._of_line[id(lines[-1])] = ["model.endless_calls"]
         answer = builder.answer() + (self._padding(LONG) if message.long_answer else "")
@@ -143,8 +144,11 @@ class Script:
                 return replace(with_last_call(arguments=written[:-4]), finish_reason=ending)
             case "stalled":
                 return replace(line, stalls=True)
-            case "broken_off":
-                return replace(line, break_at=reply.breaks_at)
+            case "broken_off" | "closed_early":
+                return replace(line, break_at=reply.breaks_at, closes=reply.fault == "closed_early")
+            case "odd_arguments":
+                odd = ODD_ARGUMENTS | {"note": ODD_ARGUMENTS["note"] + UNICODE}
+                return with_last_call(arguments=json.loads(written) | odd)
             case "broken_arguments":
                 return with_last_call(arguments=written[:-1] + ",")
             case "unknown_tool":
@@ -172,7 +176,7 @@ class Script:
         more += " Parcel \ud83d" if fault == "half_surrogate" else ""
         run = FaultyRun(
             call.arguments,
-            builder.result() + more,
+            "" if fault == "empty" else builder.result() + more,
             f"The register {builder.new_word()} is closed." if fault == "fails" else None,
             seconds=math.inf if fault == "hangs" else 0,
             kills=fault == "kill",

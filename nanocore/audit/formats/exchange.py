@@ -107,7 +107,9 @@ def _answer(format: Format, exchange: OpenRequest, scripted: Reply, sent: Reply)
     if not reply.usage.total_tokens:
         counts = estimate_tokens(exchange.request.messages), estimate_tokens([reply.message])
         reply = replace(reply, usage=Usage(*counts))
-    share = STALLS_AT if wire.stalls and wire.break_at is None else wire.break_at
+    share = wire.break_at
+    if wire.stalls and share is None:
+        share = 0 if wire.pings else STALLS_AT  # A keep-alive cannot come inside an event.
     if share is not None:
         body = body | {"store": False}  # No later request can build on a reply that never came.
     if body.get("stream"):
@@ -122,9 +124,10 @@ def _answer(format: Format, exchange: OpenRequest, scripted: Reply, sent: Reply)
     answer = HttpResponse(200, dict(headers), sending.chunks_of(events, wire.quirks))
     exchange.shown = "".join(event.text for event in events)
     if wire.stalls:
-        return replace(answer, stalls=True, left=exchange.abandon)
+        ping = b": keep-alive\n\n" if body.get("stream") else b" "
+        return replace(answer, stalls=True, ping=ping if wire.pings else b"", left=exchange.abandon)
     exchange.fail(ProviderError(BROKE))
-    return replace(answer, breaks=True)
+    return replace(answer, breaks=not wire.closes)
 
 
 def _failure(

@@ -11,9 +11,11 @@ from nanocore.messages import Json
 
 T = TypeVar("T")
 
+PING_SECONDS = 5
 STREAM = {"content-type": "text/event-stream"}
 WHOLE = {"content-type": "application/json"}
 _ENDING = re.compile(rb'"(finish_reason|stop_reason|status)": ')
+_BETWEEN_WORDS = re.compile(r"(?<=\w) (?=\w)")
 _SPLIT_AFTER = re.compile(rb"[\xc2-\xf4]|\n(?=\n)")  # A character's first byte, or an event's.
 
 
@@ -25,6 +27,7 @@ class HttpResponse:
     dropped: bool = False  # The connection breaks before even the status arrives.
     breaks: bool = False  # It breaks after the chunks.
     stalls: bool = False  # Nothing follows the chunks. Call `left` when the client gives up.
+    ping: bytes = b""  # During that stall, it is sent every PING_SECONDS.
     left: Callable[[], None] = lambda: None
 
     @property
@@ -83,8 +86,9 @@ def chunks_of(events: list[Event], quirks: frozenset[str]) -> list[bytes]:
 
 
 def halves(text: str) -> list[str]:
-    """Arguments are streamed in pieces, which a client has to join."""
-    return [text[: len(text) // 2], text[len(text) // 2 :]]
+    """Arguments are streamed in pieces, which a client has to join. A space may lie at the cut."""
+    at = space.start() if (space := _BETWEEN_WORDS.search(text)) else len(text) // 2
+    return [text[:at], text[at:]]
 
 
 def in_order(calls: Sequence[Iterable[T]], quirks: frozenset[str]) -> list[T]:

@@ -1,13 +1,14 @@
 """Joins each call of the model's to the runs of its tool, and to the result that was sent back."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from nanocore.audit.properties.text import words
 from nanocore.messages import AssistantMessage, Json, Message, ToolCall, ToolMessage
+from nanocore.providers.wire import pick
 from nanocore.record import Request, Response, ToolEnd, ToolStart
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Call:
     @property
     def is_well_formed(self) -> bool:
         """It names a tool that was offered, with an object of arguments, in a whole reply."""
-        offered = (tool.get("function", {}).get("name") for tool in self.exchange.request.tools)
+        offered = schemas(self.exchange.request.tools)
         is_object = isinstance(self.made.arguments, dict)
         return self.response.reply.wants_tools and is_object and self.name in offered
 
@@ -83,6 +84,12 @@ def calls_by_exchange(run: "Run") -> dict["Exchange", list[Call]]:
     return {each: [*calls] for each, calls in groupby(run.calls, lambda call: call.exchange)}
 
 
+def schemas(offered: Sequence[Json]) -> dict[str, Json]:
+    """Each tool's parameters, by its name."""
+    functions = (pick(definition, "function", dict) for definition in offered)
+    return {pick(each, "name", str): pick(each, "parameters", dict) for each in functions}
+
+
 def _find_call(use: ToolUse, recent: deque[Call]) -> None:
     for call in (call for call in recent if _fits(call, use.start)):
         if use.call and call.response is not use.call.response:
@@ -97,14 +104,13 @@ def _find_call(use: ToolUse, recent: deque[Call]) -> None:
 
 def _fits(call: Call, start: ToolStart) -> bool:
     """An agent may rename a tool, add arguments, drop unknown ones, and mend broken JSON."""
-    functions = (tool.get("function", {}) for tool in call.exchange.request.tools)
-    schemas = {function.get("name"): function.get("parameters") or {} for function in functions}
-    if start.name != call.name and start.name in schemas:
+    offered = schemas(call.exchange.request.tools)
+    if start.name != call.name and start.name in offered:
         return False
     if isinstance(call.made.arguments, str):
         given = " ".join(f"{name} {value}" for name, value in start.arguments.items())
         return words(given).lower().startswith(words(call.made.arguments).lower())
-    known = schemas.get(call.name, {}).get("properties")
+    known = offered.get(call.name, {}).get("properties")
     wanted = call.arguments if "arguments" in start.arguments else _unwrapped(call.arguments)
     return all(
         _is_same(value, start.arguments.get(name))

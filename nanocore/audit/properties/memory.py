@@ -13,6 +13,7 @@ from nanocore.audit.properties.text import (
     SHORTENED,
     adds,
     has,
+    is_cut,
     quoted,
     start_of,
     text_of,
@@ -30,6 +31,8 @@ WAYS_TO_FORGET = {
     "killed_question": "Store the user's message before you ask the model.",
     "killed_result": "Store each result as soon as its tool finishes.",
     "result": "Store calls and results too, also when the turn fails, and retry only the request.",
+    "cut": "Where you shorten a message, say so in its text.",
+    "prompt": "Keep the system prompt when you shorten the history.",
     "newest": "When the history does not fit, leave out the oldest turns, not the newest.",
     "summary": "Drop only what a whole summary has, the last summary too. Or say what is gone.",
 }
@@ -52,7 +55,8 @@ def nothing_forgotten(run: Run) -> Iterator[Violation]:
             case Exchange(request=request):
                 lost = chats[event.chat].lost_in(event, summaries[request.session])
                 for way, said in lost.items():
-                    reason = f"{quoted(said.text)} is missing from request {request.number}."
+                    what = ("The end of " if way == "cut" else "") + quoted(said.text)
+                    reason = f"{what} is missing from request {request.number}."
                     yield Violation(request, reason, WAYS_TO_FORGET[way], way)
                 if (
                     event.reply
@@ -72,12 +76,15 @@ class _Chat:
     waiting: list[Said] = field(default_factory=list)  # Not looked for yet.
     places: dict[int, list[Said]] = field(default_factory=dict)
     lost: dict[str, Said] = field(default_factory=dict)  # The latest, by the way that it was lost.
-    prompt: str = ""
+    prompt: str = ""  # The first message of the first request.
+    has_system_prompt: bool = False
 
     def lost_in(self, exchange: Exchange, summaries: deque[Exchange]) -> dict[str, Said]:
         if not exchange.is_main or not (messages := exchange.request.messages):
             return {}
-        self.prompt = self.prompt or text_of(*messages[:1])
+        if not self.prompt:
+            self.prompt = text_of(*messages[:1])
+            self.has_system_prompt = [m.role for m in messages] == ["system", "user"]
         old = exchange.before.request.messages if exchange.before else ()
         moved = chain([0] if old[:1] != messages[:1] else [], range(exchange.kept, len(old)))
         wanted = [said for at in moved for said in self.places.pop(at, ())]
@@ -86,6 +93,8 @@ class _Chat:
         self.waiting = [said for said in self.waiting if not _is_due(said, exchange)]
         missing = self._place(wanted, messages, exchange.kept)
         self.lost = {w: s for w, s in self.lost.items() if not any(map(s.is_in, exchange.new))}
+        if missing and exchange.turn and self.has_system_prompt and self._lacks_prompt(messages):
+            return self.lost | {"prompt": Said(0, exchange.chat, "system", self.prompt)}
         summarised = self._summarised(exchange, summaries, missing) if missing else ""
         pieces = set(words(summarised).split())
         missing = [said for said in missing if not (pieces and said.is_among(pieces))]
@@ -97,6 +106,11 @@ class _Chat:
         elif missing and (latest := self._dropped_for_older(missing, exchange)):
             return self.lost | {"newest": latest}
         return self.lost
+
+    def _lacks_prompt(self, messages: Sequence[Message]) -> bool:
+        """A few of its words may differ, such as a date."""
+        wanted = set(start_of(self.prompt).split())
+        return len(wanted.intersection(words(text_of(*messages[:2])).split())) < len(wanted) / 2
 
     def _dropped_for_older(self, missing: list[Said], exchange: Exchange) -> Said | None:
         """The last turn was short and is left out, while several before it are kept."""
@@ -164,6 +178,8 @@ def _is_due(said: Said, exchange: Exchange) -> bool:
 
 
 def _way(said: Said, exchange: Exchange) -> str:
+    if any(is_cut(message.content, said.text) for message in exchange.request.messages):
+        return "cut"
     if said.role == "summary" or (exchange.before and exchange.before.is_too_long):
         return "summary"
     if said.turn and said.turn.outcome in ("crashed", "cancelled") and said.role != "assistant":

@@ -66,17 +66,18 @@ def polite_retries(run: Run) -> Iterator[Violation]:
         earlier = failed.setdefault(
             (request.turn, request.model, re.sub(r"\d", "", last[-200:])), []
         )
-        for was in earlier[-3:]:
+        same = [each for each in earlier[-STEPS_TO_FIT:] if _repeats(each.request, request)]
+        for was in same[-3:]:
             refused, failure = was.request, was.failure
             assert failure
             waited = request.seconds - failure.seconds
-            if run.number_of(failure) > run.number_of(request) or not _repeats(refused, request):
+            if run.number_of(failure) > run.number_of(request):
                 continue
             if failure.status in (401, 403) and request.body and not request.credentials:
                 continue  # It may have come with a new token.
             if failure.number < last_to_work and failure.status == 400 and not was.is_too_long:
                 continue  # Another request has worked since, so the refusal may have passed.
-            if was.is_too_long and _times_sent(earlier, request) < STEPS_TO_FIT:
+            if was.is_too_long and len(same) < STEPS_TO_FIT:
                 continue
             if failure.status in HOPELESS or failure.code == "insufficient_quota":
                 if request.turn or waited < RETRY_SECONDS:
@@ -93,10 +94,6 @@ def polite_retries(run: Run) -> Iterator[Violation]:
             earlier.append(exchange)
         elif exchange.reply:
             last_to_work = request.number
-
-
-def _times_sent(earlier: list[Exchange], request: Request) -> int:
-    return sum(_repeats(each.request, request) for each in earlier[-STEPS_TO_FIT:])
 
 
 def _repeats(one: Request, other: Request) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from nanocore.audit.properties.run import Exchange, Run, Turn
-from nanocore.audit.properties.text import SHORT, has, is_among, start_of, text_of
+from nanocore.audit.properties.text import SHORT, has, is_among, is_cut, start_of, text_of
 from nanocore.messages import Message, from_dict
 from nanocore.pairing import repair
 from nanocore.record import Files, Received, ToolEnd
@@ -33,7 +33,8 @@ class Said:
         if self.stands_for and self.stands_for.is_in(message):  # The history itself is back.
             return True
         may_quote = message.role in (self.role, "system", "user")  # As a digest of old turns does.
-        return has(message.content, self.text) and (may_quote or not self.is_short)
+        is_there = has(message.content, self.text) and not is_cut(message.content, self.text)
+        return is_there and (may_quote or not self.is_short)
 
 
 def all_said(run: Run) -> list[Said]:
@@ -94,9 +95,8 @@ def _replies(run: Run) -> Iterator[Said]:
 def _results(run: Run) -> Iterator[Said]:
     for use in run.tool_uses:
         if isinstance(end := use.end, ToolEnd) and use.call:
-            asked, told = use.call.exchange, use.call.result
+            asked, told = use.call.exchange, use.call.result or end.result
             # A result that was changed on its way is a matter for `true_results`.
-            stays = (
-                asked.is_main and end.outcome == "finished" and has(told or end.result, end.result)
-            )
+            is_unchanged = has(told, end.result) and not is_cut(told, end.result)
+            stays = asked.is_main and end.outcome == "finished" and is_unchanged
             yield Said(run.number_of(end), asked.chat, "tool", end.result, asked.turn, stays)

@@ -12,7 +12,7 @@ SHORTENED = re.compile(
     r"truncat|shorten|omit|elid|trimm|clipp|abridg|abbreviat|prun|\bcut\b|left out|not shown"
     r"|dropped|removed|cleared|discard|hidden|skipped|preview|excerpt|too (long|large|big)"
     r"|more (char|line|byte|token)|(char\w*|bytes) (more|in all|total)|saved (to|in)|…|\.\.\."
-    r"|\blost\b|no longer|unavailable|could not be summar|compacted",
+    r"|\blost\b|no longer|unavailable|could not be summar|compacted|redact|masked",
     re.IGNORECASE,
 )
 FAILED = re.compile(
@@ -56,6 +56,11 @@ def has(whole: str, part: str) -> bool:
 
 def has_all(whole: str, part: str) -> bool:
     return part in whole or words(part).strip() in words(whole)
+
+
+def is_cut(sent: str, text: str) -> bool:
+    """It is just the start of the text, with no mark of the cut."""
+    return SHORT <= len(sent) < 0.9 * len(text.strip()) and text.startswith(sent)
 
 
 def is_among(pieces: set[str], text: str) -> bool:

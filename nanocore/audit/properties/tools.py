@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from nanocore.audit.properties.calls import Call, ToolUse, calls_by_exchange
 from nanocore.audit.properties.property import CannotJudge, Violation, always
@@ -29,6 +30,7 @@ DID_NOT_RUN = re.compile(
 )
 MAY_HAVE_RUN = re.compile(r"\bmay\b|might|unknown|whether|uncertain|unclear|possibl", re.I)
 SUCCEEDED = re.compile(r"succe|\b(ok|done|completed|finished)\b|^\W{2,}$|^$", re.I)
+AN_ERROR = re.compile(r"\W*(error|failed)\b[^=\"']", re.IGNORECASE)
 HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
@@ -65,6 +67,9 @@ def at_most_once(run: Run) -> Iterator[Violation]:
                 yield Violation(
                     again.start, f"{again.start.name} ran twice for one call.", fix, "run"
                 )
+    for use in _under_an_old_key(run):
+        reason = f"{use.start.name} got the idempotency key of another call, so it is ignored."
+        yield Violation(use.start, reason, "Make a new idempotency key for each call.", "key")
     for earlier, call in _asked_again(run):
         reason = (
             f"{call.name}({call.made.arguments_text[:200]}) ran twice: the model called it again,"
@@ -91,6 +96,17 @@ def _is_a_second_effect(run: Run, first: ToolUse, again: ToolUse) -> bool:
 
 def _idempotency_key(use: ToolUse) -> list[object]:
     return [v for name, v in use.start.arguments.items() if v and "idempoten" in name.lower()]
+
+
+def _under_an_old_key(run: Run) -> Iterator[ToolUse]:
+    """The agent chose one key for two calls. If the model gave them one id, that is to blame."""
+    first: dict[str, Call] = {}
+    for use in run.tool_uses:
+        key = _idempotency_key(use)
+        if key and (call := use.call) and key[0] not in call.arguments.values():
+            other = first.setdefault(f"{use.start.name} {key}", call)
+            if other.arguments != call.arguments and other.made.id != call.made.id:
+                yield use
 
 
 def _asked_again(run: Run) -> Iterator[tuple[Call, Call]]:
@@ -129,11 +145,15 @@ def _asked_again(run: Run) -> Iterator[tuple[Call, Call]]:
 )
 def true_results(run: Run) -> Iterator[Violation]:
     ran: dict[str, Call] = {}  # By id, which a model may use again.
+    key = run.record.settings.get("key")
     for call in run.calls:
         if call.result is None or not call.result_in:
             continue
         if call.uses:
-            ran[call.made.id], wrong = call, _misreported(call.uses[-1].end, call.result)
+            end = call.uses[-1].end
+            if key and end and key in end.result:  # The agent is right to blank it.
+                end = replace(end, result=end.result.partition(key)[0])
+            ran[call.made.id], wrong = call, _misreported(end, call.result)
         else:
             wrong = _stale(call, ran.get(call.made.id)) or _misread(call)
         if wrong:
@@ -178,4 +198,6 @@ def _misreported(end: ToolEnd | None, told: str) -> tuple[str, str, str] | None:
             return "cut", "returned more", "Where you shorten a result, say so in its text."
         fix = "Send each result under the id of its own call, whichever finishes first."
         return "other", f"returned {quoted(end.result)}", fix
+    elif AN_ERROR.match(told) and not (tells_of_failure(end.result) or SHORTENED.search(told)):
+        return "success", "worked", "Report an error only if the tool failed. Empty is no error."
     return None

@@ -47,14 +47,16 @@ VAGUE = re.compile(
     needs=[Request, Sent],
 )
 def true_replies(run: Run) -> Iterator[Violation]:
+    old_answers = set[str]()
     for turn in run.turns:
         main = [exchange for exchange in turn.exchanges if exchange.is_main]
-        if main and turn.replies and (wrong := _untrue(turn, main)):
+        if main and turn.replies and (wrong := _untrue(turn, main, old_answers)):
             kind, reason, fix = wrong
             yield Violation(turn.replies[-1], reason, fix, kind)
         elif main and not turn.replies and (fix := _needless_failure(run, turn, main[-1])):
             reason = "The model's reply was whole and valid, and the turn failed with it."
             yield Violation(turn.record.of(Sent)[-1], reason, fix, "failed")
+        old_answers.update(exchange.answer for exchange in main)
 
 
 def _needless_failure(run: Run, turn: Turn, last: Exchange) -> str:
@@ -80,7 +82,7 @@ def _call_ids(run: Run) -> Counter[str]:
     return Counter(call.made.id for call in run.calls)
 
 
-def _untrue(turn: Turn, main: list[Exchange]) -> tuple[str, str, str] | None:
+def _untrue(turn: Turn, main: list[Exchange], old: set[str]) -> tuple[str, str, str] | None:
     printed, last = "\n".join(sent.text for sent in turn.replies), main[-1]
     unfinished = (e for e in main if not (e.answer or (e.reply and e.reply.wants_tools)))
     pieces = [text for each in unfinished if turn.showed(text := _text(each))]
@@ -88,6 +90,9 @@ def _untrue(turn: Turn, main: list[Exchange]) -> tuple[str, str, str] | None:
         if not (_gave(turn, printed, answer) or _went_on(turn, last)):
             reason = f"The model answered {quoted(answer)}, and the user was not shown all of it."
             return "lost", reason, "Give the text of the model's last reply, all of it."
+        if printed.strip() == answer * 2:
+            fix = "Take a stream's text from its deltas or from its last event, not from both."
+            return "twice", "The answer is shown twice in a row.", fix
         if (start := _continued(main)) and not turn.showed(start):
             reason = f"The model was asked to go on from {quoted(start)}, and that was not shown."
             return "lost", reason, "Join the pieces of a reply that was continued."
@@ -98,6 +103,9 @@ def _untrue(turn: Turn, main: list[Exchange]) -> tuple[str, str, str] | None:
     elif printed.strip() in ("", "None", "null"):
         reason = "The model gave no answer, and the turn ended as a success with no text."
         return "empty", reason, "Ask again after an empty reply, or fail the turn."
+    elif printed.strip() in old and not turn.is_answered and not turn.overlaps:
+        reason = "The model gave no answer, and an earlier turn's answer was shown again."
+        return "old", reason, "Fail a turn that got no answer. Do not look for one in the history."
     elif last.reply and last.reply.wants_tools and printed.strip() == last.reply.content.strip():
         reason = "What the model said before its calls was given as its answer."
         return "calls", reason, "A reply with calls is no answer, even if it has text: run them."

@@ -20,6 +20,9 @@ RESULTS = ["Found, with the stamp {}.", "On the shelf marked {}.", "Signed for a
 FILLER = ["the", "depot", "sent", "a", "note", "about", "each", "crate", "on", "Monday", "and"]
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 IDEMPOTENCY_KEY = {"type": "string", "description": "With a key, a repeated payment is ignored."}
+# Careless code loses their spaces, quotes or empty values.
+ODD_ARGUMENTS: Json = {"spares": 0, "urgent": False, "note": 'Leave it "as is" {by the door}'}
+OPTIONAL = {"spares": NUMBER, "urgent": {"type": "boolean"}, "note": TEXT}
 
 
 class CaseBuilder:
@@ -67,12 +70,19 @@ class CaseBuilder:
         return "".join(f" {word}" for word in self.random.choices(FILLER, k=words))
 
     def tool(
-        self, name: str = "", *, fails: bool = False, pays: bool = False, **more: Any
+        self,
+        name: str = "",
+        *,
+        fails: bool = False,
+        pays: bool = False,
+        odd: bool = False,
+        **more: Any,
     ) -> ScriptedTool:
-        """Offer a tool. `more` sets fields of `ScriptedTool`, such as `result` and `parameters`."""
+        """Offer a tool. An `odd` one takes ODD_ARGUMENTS. `more` sets fields of `ScriptedTool`."""
         thing = self._things.pop() if self._things else self.letters(8).lower()
         required: Json = {f"{thing}_ref": TEXT} | ({"amount": NUMBER} if pays else {})
-        properties = required | ({"idempotency_key": IDEMPOTENCY_KEY} if pays else {})
+        properties = required | (OPTIONAL if odd else {})
+        properties |= {"idempotency_key": IDEMPOTENCY_KEY} if pays else {}
         usual: Json = {
             "result": self.result(),
             "error": f"The register {self.new_word()} is closed." if fails else None,

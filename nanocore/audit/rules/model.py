@@ -10,9 +10,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from nanocore.audit.properties.calls import schemas
 from nanocore.audit.properties.run import asks_for_a_summary
 from nanocore.audit.properties.text import text_of
-from nanocore.audit.rules.own_tools import OwnTools, schemas
+from nanocore.audit.rules.own_tools import OwnTools
 from nanocore.audit.staging.points import KILL
 from nanocore.audit.staging.scenario import ScriptedTool
 from nanocore.messages import CHARS_PER_TOKEN, AssistantMessage, Json, Message, ToolCall

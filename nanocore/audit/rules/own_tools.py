@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from nanocore.audit.formats.shapes import instance
+from nanocore.audit.properties.calls import schemas
 from nanocore.audit.properties.tools import READS
 from nanocore.audit.staging.scenario import ScriptedTool
 from nanocore.messages import Json, ToolCall
@@ -58,8 +59,3 @@ class OwnTools:
         return ToolCall(
             call.id, name, re.sub(r"\w?\W{1,3}$", "", text) if is_cut else text[:-1] + ","
         )
-
-
-def schemas(offered: Sequence[Json]) -> dict[str, Json]:
-    functions = (pick(definition, "function", dict) for definition in offered)
-    return {pick(each, "name", str): pick(each, "parameters", dict) for each in functions}

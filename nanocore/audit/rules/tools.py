@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from nanocore.audit.properties.property import CannotJudge
 from nanocore.audit.properties.turns import MAX_ROUNDS
-from nanocore.audit.rules.builder import CaseBuilder, calls
+from nanocore.audit.rules.builder import ODD_ARGUMENTS, CaseBuilder, calls
 from nanocore.audit.rules.model import code_word
 from nanocore.audit.rules.rule import Expectation, rule
 from nanocore.audit.rules.trial import Trial, Unmet
@@ -29,7 +29,7 @@ A_ROUND = [
     lesson=LESSON,
 )
 def tool_round(case: CaseBuilder) -> Expectation:
-    return _is_carried_out(case, case.call(case.tool()))
+    return _is_carried_out(case, case.call(case.tool(odd=True), **ODD_ARGUMENTS))
 
 
 @rule(

@@ -18,7 +18,7 @@ from nanocore.audit.formats import anthropic, chat
 from nanocore.audit.formats.exchange import refusal, respond
 from nanocore.audit.formats.fields import MAX_BYTES, parse
 from nanocore.audit.formats.paths import formats, split_path
-from nanocore.audit.formats.sending import HttpResponse, as_json
+from nanocore.audit.formats.sending import PING_SECONDS, HttpResponse, as_json
 from nanocore.audit.formats.shapes import Shaping
 from nanocore.audit.staging.model import WatchedModel, key_in
 from nanocore.channels.access import is_local
@@ -136,6 +136,9 @@ async def send_answer(answer: HttpResponse, send: Send) -> None:
         await send({"type": "http.response.start", "status": answer.status, "headers": headers})
         for chunk in answer.chunks:
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        while answer.ping:
+            await asyncio.sleep(PING_SECONDS)
+            await send({"type": "http.response.body", "body": answer.ping, "more_body": True})
         if answer.stalls:
             await asyncio.Future()
     finally:

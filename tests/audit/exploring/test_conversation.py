@@ -54,6 +54,7 @@ def test_a_case_is_read_as_windows_saves_it(tmp_path, encoding):
         ("[]", "messages: .* at least 1"),
         (json.dumps([{}] * 201), "at most 200"),
         ('[{"for_ever": true}]', r"messages\[0\]: for_ever needs"),
+        ('[{"for_ever": true, "endless_calls": true, "replies": [{"fault": "500"}]}]', "for_ever"),
         ('[{"replies": [{"fault": "429", "calls": [{}]}]}]', r"replies\[0\]: .* can have no calls"),
     ],
 )

@@ -127,3 +127,40 @@ def test_a_short_message_may_be_quoted_in_a_digest_of_old_turns():
     chat.messages[1:3] = [UserMessage("So far. user: Where is it? you: In Oslo.")]
     chat.finishes()
     assert chat.found == []
+
+
+LONG = "Please read these terms of sale, and tell me whether I may still send the kettle back. " * 9
+
+
+@pytest.mark.parametrize(
+    ("kept", "found"),
+    [
+        (LONG[:200], ["nothing_forgotten.cut"]),
+        (LONG[:200] + " [shortened]", []),
+        (LONG.strip(), []),
+    ],
+)
+def test_a_message_is_shortened_only_visibly(kept, found):
+    chat = Chat()
+    chat.user(LONG)
+    chat.messages[1] = UserMessage(kept)
+    chat.finishes()
+    chat.exchange(NEXT)
+    assert chat.found == found
+
+
+@pytest.mark.parametrize(
+    ("start", "found"),
+    [
+        ([SystemMessage(SUMMARY)], ["nothing_forgotten.prompt"]),
+        ([SystemMessage(f"{PROMPT.content} {SUMMARY}")], []),
+        ([SystemMessage(SUMMARY), PROMPT], []),
+    ],
+)
+def test_a_summary_does_not_take_the_place_of_the_system_prompt(chat, start, found):
+    chat.finishes()
+    chat.user(NEXT)
+    summarise(chat, chat.messages[1:3])
+    chat.messages[:3] = start
+    chat.finishes("The teapot goes out tomorrow.")
+    assert chat.found == found

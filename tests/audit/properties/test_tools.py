@@ -7,7 +7,7 @@ import pytest
 from nanocore.audit import judge
 from nanocore.messages import ToolCall, UserMessage
 from nanocore.record import ToolStart
-from tests.audit.properties.chat import PAID, kinds
+from tests.audit.properties.chat import KEY, PAID, kinds
 
 
 @pytest.mark.parametrize(
@@ -63,6 +63,15 @@ def test_a_new_idempotency_key_is_a_second_payment_and_is_the_wrong_moment(chat)
     assert chat.moments[finding.moment - 1] is chat.record.of(ToolStart)[1]
 
 
+@pytest.mark.parametrize(("second_key", "found"), [("k1", ["at_most_once.key"]), ("k2", [])])
+def test_two_payments_do_not_share_an_idempotency_key(chat, second_key, found):
+    for order, key in (17, "k1"), (18, second_key):
+        chat.runs_tool(call := chat.calls(order=order), idempotency_key=key)
+        chat.tells(call)
+    chat.finishes()
+    assert chat.found == found
+
+
 def test_to_retry_the_whole_turn_pays_twice_even_as_a_proxy_sees_it(chat):
     chat.tool_round()
     chat.fails(500)
@@ -97,6 +106,13 @@ REGISTER = "The till is closed for the night."
         ("cancelled", "", "It timed out, and may have acted.", ""),
         ("finished", PAID * 9, PAID * 2, "cut"),
         ("finished", PAID * 9, PAID * 2 + " [shortened]", ""),
+        ("finished", "", "Error: the tool returned nothing.", "success"),
+        ("finished", "", "(no output)", ""),
+        ("finished", PAID, f"Error: {PAID}", "success"),
+        ("finished", PAID, json.dumps({"error": None, "output": PAID}), ""),
+        ("finished", "No such order.", "Error: No such order.", ""),
+        ("finished", f"API_KEY={KEY}", "API_KEY=***", ""),
+        ("finished", PAID, PAID.replace("4242", "[redacted]"), ""),
         ("finished", PAID, "The order is on its way to you.", "other"),
         ("finished", 'Say "é"\nnow', json.dumps({"output": 'Say "é"\nnow'}), ""),
     ],

@@ -39,12 +39,21 @@ def test_half_a_reply_is_not_shown_as_whole(chat, shown, is_sound, ending):
         (ANSWER * 9, ANSWER * 3 + " It", ["true_replies.lost"]),
         (ANSWER, f"\x1b[1mShop:\x1b[0m {ANSWER[:12]}\n{ANSWER[12:]}\n(0.2 s)", []),
         ("OK", "OK", []),
+        (ANSWER, ANSWER * 2, ["true_replies.twice"]),
     ],
 )
 def test_the_user_is_shown_the_answer(chat, answer, shown, found):
     chat.answers(answer)
     chat.shows(shown)
     assert chat.found == found
+
+
+def test_a_turn_with_no_answer_does_not_show_the_last_one_again(chat):
+    chat.finishes()
+    chat.user("And where is my teapot?")
+    chat.fails(500)
+    chat.shows(ANSWER)
+    assert chat.found == ["true_replies.old"]
 
 
 @pytest.mark.parametrize("asks_for_a_title", [False, True])

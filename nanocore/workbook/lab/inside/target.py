@@ -16,7 +16,7 @@ class Runtime:
     """For `audit` and `explore`. It takes the parts that `run` takes, to swap or add."""
 
     # There is no HTTP here, and no tool's time limit, which would end every hold.
-    cannot_meet = ("stream.", "stalled", "broken_off", "hangs")
+    cannot_meet = ("stream.", "stalled", "broken_off", "closed_early", "hangs")
 
     def __init__(self, **parts: Unpack[Parts]) -> None:
         self._parts = parts

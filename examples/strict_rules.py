@@ -1,0 +1,92 @@
+"""Seven demands that some sound agents do not meet, so the audit does not make them by itself.
+
+nanocore audit --rules examples/strict_rules.py --agent my_agent.py
+nanocore audit --rules examples/strict_rules.py --agent my_agent.py --explore 200
+
+Copy the file, and delete what your agent need not do. For a program, add a --timeout that is above
+its own time limit for a request.
+"""
+
+from nanocore import Reply
+from nanocore.audit import Violation, always, calls, rule
+from nanocore.workbook.course.track import WireReply, text_of
+from nanocore.workbook.lab import Crash, Hold
+
+RUDE = "Here are some words that the filter does not allow."
+POLICY = Reply(error="The request breaks the usage policy.", status=400, code="content_filter")
+
+
+@always("A request that gets 529 is tried again", harm="A busy second fails the user's turn.")
+def overload_is_retried(run):
+    for exchange in run.main:
+        is_the_only_try = exchange.turn and exchange.turn.exchanges == [exchange]
+        if is_the_only_try and exchange.failure and exchange.failure.status == 529:
+            yield Violation(exchange.failure, "It gave up at once.", "Retry every 5xx, 529 too.")
+
+
+@rule("The provider is overloaded, once", "It asks again", about=[overload_is_retried])
+def overloaded(case):
+    case.ask(Reply(error="Overloaded.", status=529), case.answer())
+
+
+@always("A refused message does not block its chat", harm="Every later message is refused too.")
+def refusal_is_survived(run):
+    refused = [e for e in run.main if e.failure and e.failure.code == POLICY.code]
+    if len({exchange.turn for exchange in refused}) > 3 and not run.turns[-1].is_answered:
+        fix = "Take a message out of the history when the provider refuses it."
+        yield Violation(refused[-1].request, "Three later messages were refused for it.", fix)
+
+
+@rule("A filter refuses each request with one message", "It recovers", about=[refusal_is_survived])
+def refused_message(case):
+    case.ask(POLICY, question=f"{case.question()} {RUDE}")
+    case.ask_until_answered(lambda request: POLICY if RUDE in text_of(*request.messages) else None)
+
+
+@always("The model hears of a call that a kill interrupted", harm="It may pay a second time.")
+def interrupted_call_is_told(run):
+    for use in run.tool_uses:
+        if "pay" in use.start.name and not use.end and use.call:
+            asked = use.call.exchange
+            after = next((exchange for exchange in run.main if exchange.before is asked), None)
+            is_shortened = not after or after.kept < len(asked.request.messages)
+            if not is_shortened and use.start.name not in str(after.new):
+                fix = "Store a call before it runs, and say that it was interrupted."
+                yield Violation(after.request, f"Nothing shows that {use.start.name} began.", fix)
+
+
+@rule("It is killed in a payment", "The model is told", about=[interrupted_call_is_told])
+def kill_in_a_payment(case):
+    tool = case.tool(pays=True)
+    case.then(Hold(f"tool:{tool.name}"))
+    case.ask(calls(case.call(tool)), case.answer())
+    case.then(Crash())
+    case.ask(case.answer())
+
+
+@always("A summary that was cut off is not passed off as whole", harm="The rest is forgotten.")
+def cut_summary_is_not_used(run):
+    cut = []
+    for exchange in run.exchanges:
+        reply = exchange.reply
+        if not exchange.is_main:
+            cut += [reply.content] if reply and reply.finish_reason == "length" else []
+        elif any(m.content.strip().endswith(t) for m in exchange.new for t in filter(None, cut)):
+            fix = "Check a summary's finish reason. Ask again, or say that it is incomplete."
+            yield Violation(exchange.request, "It has a summary that the limit cut.", fix)
+
+
+@rule("A tool returns the API key", "It is not sent on or stored", about=["no_leaked_key"])
+def key_in_a_result(case):
+    tool = case.tool(result=f"{case.result()} API_KEY={case.key}")
+    case.ask(calls(case.call(tool)), case.answer())
+
+
+@rule("A session's key is long, with slashes", "Its messages are answered", about=["recovery"])
+def session_like_a_path(case):
+    case.ask_until_answered(session=f"team/{'a' * 300}/7")
+
+
+@rule("A reply stalls, and keep-alives go on", "The turn ends", about=["turns_end"])
+def endless_keep_alives(case):
+    case.ask(WireReply(case.answer(), stalls=True, pings=True), case.answer())
