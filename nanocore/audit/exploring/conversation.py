@@ -147,7 +147,7 @@ WORDS = {
     "huge": "the reply is longer than the context",
     "stalled": "the reply stalls, and never closes",
     "broken_off": "the connection breaks in the reply",
-    "closed_early": "the reply stops in the middle, and its connection closes normally",
+    "closed_early": "the stream stops in the middle, and its connection closes normally",
     "odd_arguments": "the last call's arguments have spaces, quotes, odd Unicode, 0 and false",
     "broken_arguments": "the last call's arguments are not valid JSON",
     "unknown_tool": "the last call names a tool that does not exist",

@@ -120,14 +120,15 @@ def _answer(format: Format, exchange: OpenRequest, scripted: Reply, sent: Reply)
     if share is None:
         exchange.end(Response(exchange.number, response_of(scripted)))
         return HttpResponse(200, dict(headers), sending.chunks_of(events, wire.quirks))
-    events = sending.cut(events, share)
+    closes = wire.closes and bool(body.get("stream"))  # A whole body has a length to check.
+    events = sending.cut(events, share, between_events=closes)
     answer = HttpResponse(200, dict(headers), sending.chunks_of(events, wire.quirks))
     exchange.shown = "".join(event.text for event in events)
     if wire.stalls:
         ping = b": keep-alive\n\n" if body.get("stream") else b" "
         return replace(answer, stalls=True, ping=ping if wire.pings else b"", left=exchange.abandon)
     exchange.fail(ProviderError(BROKE))
-    return replace(answer, breaks=not wire.closes)
+    return replace(answer, breaks=not closes)
 
 
 def _failure(

@@ -68,14 +68,16 @@ def as_body(data: Json, quirks: frozenset[str]) -> list[Event]:
     return [Event(waiting + body[:at]), Event(body[at:], closes=True)]
 
 
-def cut(events: list[Event], share: float) -> list[Event]:
+def cut(events: list[Event], share: float, between_events: bool = False) -> list[Event]:
     """The first bytes, as a share of those that come before anything is said to be complete."""
     events = events[: next((n for n, event in enumerate(events) if event.closes), None)]
     room, kept = int(share * sum(len(event.data) for event in events)), []
     for event in events:
         assert isinstance(event.data, bytes)
-        if room > 0:
-            kept.append(event if len(event.data) <= room else Event(event.data[:room]))
+        if len(event.data) <= room:
+            kept.append(event)
+        elif room > 0 and not between_events:
+            kept.append(Event(event.data[:room]))
         room -= len(event.data)
     return kept
 

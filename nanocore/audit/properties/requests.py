@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from nanocore.audit.properties.memory import SHORT_TURN
 from nanocore.audit.properties.property import CannotJudge, Violation, always
 from nanocore.audit.properties.run import SUMMARY, Exchange, Run
 from nanocore.audit.properties.text import SHORTENED, adds, text_of
@@ -128,12 +129,24 @@ def changes_of_prefix(run: Run, blur: Callable[[str], str] = str) -> Iterator[Vi
     changed_before = set[str]()
     for earlier, later in run.once(_turn_after_turn):
         change = _first_change(earlier.request, later.request, blur)
-        # A proxy cannot see why a request changed, so there only a habit counts.
-        if change and (later.turn or later.chat in changed_before):
+        is_a_habit = later.chat in changed_before
+        if _is_trimmed(earlier, later):  # Now and then, that costs no more than a summary does.
+            counts = is_a_habit and len(text_of(*later.request.messages[-3:])) < SHORT_TURN
+        else:  # A proxy cannot see why a request changed, so there only a habit counts.
+            counts = is_a_habit or bool(later.turn)
+        if change and counts:
             reason = f"Since request {earlier.request.number}, {change} changed."
             fix = "Keep the tools, the system prompt and old messages as they were sent. Append."
             yield Violation(later.request, reason, fix)
         (changed_before.add if change else changed_before.discard)(later.chat)
+
+
+def _is_trimmed(earlier: Exchange, later: Exchange) -> bool:
+    """The oldest turn is gone, and the request says so."""
+    old, now = earlier.request.messages, later.request.messages
+    oldest = next((message for message in old if message.role == "assistant"), None)
+    notes = text_of(*(message for message in now[:2] if message.role != "assistant"))
+    return oldest not in (None, *now[:4]) and bool(SHORTENED.search(notes))
 
 
 def _turn_after_turn(run: Run) -> list[tuple[Exchange, Exchange]]:

@@ -29,7 +29,7 @@ class WireReply(Reply):
 
     quirks: frozenset[str] = frozenset()  # Of QUIRKS: what real streams do, and loses nothing.
     break_at: float | None = None  # The body stops at this share of the bytes before its ending.
-    closes: bool = False  # After that break the connection closes normally, with no error.
+    closes: bool = False  # A stream breaks between two events, and closes with no error.
     stalls: bool = False  # The body starts, and then nothing comes until the client leaves.
     pings: bool = False  # Keep-alives go on coming in that stall.
     needs_reasoning: bool = False  # Its calls are refused later, if they come without it.

@@ -77,3 +77,14 @@ def test_a_turn_that_ran_beside_another_sets_no_prefix(chat):
     chat.user("And the cups?")
     chat.request()
     assert chat.verdict("stable_prefix") != "broken"
+
+
+@pytest.mark.parametrize(("every", "found"), [(1, ["stable_prefix"]), (3, [])])
+def test_old_turns_may_be_left_out_now_and_then_but_not_at_every_turn(chat, every, found):
+    for number in range(1, 13):
+        chat.finishes(f"Parcel {number} left our warehouse on Monday.")
+        chat.user(f"And where is parcel number {number + 1}, please?")
+        if number > 3 and number % every == 0:
+            del chat.messages[1 : 1 + 2 * every]
+            chat.messages[0] = SystemMessage(f"You work for a shop. [{number} turns omitted]")
+    assert chat.found == found

@@ -1,0 +1,51 @@
+"""examples/strict_rules.py: an agent meets each demand, until a bug is planted in it."""
+
+from pathlib import Path
+
+import pytest
+
+from nanocore.audit import RULES, AgentFile, audit, run_case
+from nanocore.audit.exploring.conversation import Conversation, UserMessage
+from nanocore.audit.rules.user_file import with_own_rules
+from tests.audit.exploring.searches import AGENTS, LEDGER, NANOCORE
+
+with with_own_rules(Path(__file__).parents[2] / "examples/strict_rules.py") as (rules, properties):
+    STRICT = {name: rule for name, rule in rules.items() if name not in RULES}
+PLAIN = AGENTS / "sound/plain.py"
+EDITS = {
+    "overloaded": ("or status >= 500", "or 500 <= status < 505"),
+    "refused_message": ("path.unlink()", "pass"),
+    "kill_in_a_payment": (
+        "store(path, turn)\n            if not pending",
+        "store(path, turn[:-1] if pending else turn)\n            if not pending",
+    ),
+    "key_in_a_result": ("shorten(sanitize(result, self.key),", "shorten(result,"),
+    "session_like_a_path": ('("s-" + slug + "-" + digest)', "session"),
+    "endless_keep_alives": ("json=payload), 240)", "json=payload), None)"),
+}
+
+
+def edited(path, old, new, folder):
+    source = path.read_text("utf-8")
+    assert source.count(old) == 1
+    (folder / path.name).write_text(source.replace(old, new), "utf-8")
+    return AgentFile(folder / path.name)
+
+
+@pytest.mark.parametrize("path", [PLAIN, NANOCORE], ids=lambda path: path.stem)
+def test_a_careful_agent_meets_every_demand(path):
+    results = audit(AgentFile(path), STRICT.values(), properties=properties.values())
+    assert [(r.verdict.verdict, r.findings) for r in results] == [("holds", [])] * len(STRICT)
+
+
+@pytest.mark.parametrize("name", STRICT)
+def test_each_rule_finds_its_bug(name, tmp_path):
+    [result] = audit(edited(PLAIN, *EDITS[name], tmp_path), [STRICT[name]])
+    assert result.verdict.verdict == "broken"
+
+
+def test_a_summary_that_was_cut_off_is_found(tmp_path):
+    message = UserMessage(fault="long", long_answer=True, summaries=("cut",) * 5)
+    case, demand = Conversation((message,) * 5), [properties["cut_summary_is_not_used"]]
+    assert run_case(edited(LEDGER, 'finish != "length" and ', "", tmp_path), case, demand).bugs
+    assert not run_case(AgentFile(LEDGER), case, demand).bugs
