@@ -1,7 +1,7 @@
 """The rules that an incident can break. Nothing here knows of a fault.
 
 Those that hold for any agent are the audit's properties. The rest are about nanocore's own states,
-events and commands.
+events, commands and limits.
 """
 
 import posixpath
