@@ -15,6 +15,7 @@ import psutil
 from nanocore.audit.drivers.command import AuditError
 
 MAX_OUTPUT_BYTES = 100_000_000
+BUSY = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 FAMILY = "NANOCORE_AUDIT_FAMILY"
 
 
@@ -66,16 +67,14 @@ class Family:
         return process
 
     def effort(self) -> tuple[float, bool]:
-        """The CPU seconds used so far, and whether any of them is waiting for a core or a disk."""
+        """The CPU seconds used so far, and whether any thread is waiting for a core or a disk."""
         seconds, is_waiting = 0.0, False
         for member in self._descendants():
             with suppress(psutil.Error):
                 seconds += sum(member.cpu_times()[:2])
-                # Other systems call every process running.
-                is_waiting |= sys.platform == "linux" and member.status() in (
-                    psutil.STATUS_RUNNING,
-                    psutil.STATUS_DISK_SLEEP,
-                )
+                if sys.platform == "linux":  # Other systems call every process running.
+                    states = (psutil.Process(thread.id).status() for thread in member.threads())
+                    is_waiting |= any(state in BUSY for state in states)
         return seconds, is_waiting
 
     def listens(self, port: int | None) -> bool:
