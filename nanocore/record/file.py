@@ -6,12 +6,13 @@ import re
 import sys
 import tempfile
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
@@ -20,7 +21,6 @@ from nanocore.atomic import write_whole
 from nanocore.errors import NanocoreError, require_version
 from nanocore.jsonl import WIDE_TEXT, append_lines, dump_line, load_line
 from nanocore.messages import Json, Message, from_dict
-from nanocore.record.disk import Disk
 from nanocore.record.moments import Crashed, Failure, Files, Moment, Request, Response, StateStart
 from nanocore.record.record import Record
 from nanocore.record.recorder import Recorder
@@ -31,9 +31,10 @@ VERSION = 1
 MAX_BYTES = 200_000_000
 MAX_KEPT_CHARS = 100_000  # Of one string in a body, once the file is half full.
 
-_NAMES = {k: re.sub(r"\B([A-Z])", r"_\1", k.__name__).lower() for k in get_args(Moment)}
+_NAMES = {k: re.sub(r"\B([A-Z])", r"_\1", k.__name__).lower() for k in Moment.__subclasses__()}
 _KINDS = {name: kind for kind, name in _NAMES.items()}
 _REPEATED = ("messages", "tools", "body", "files")
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 R = TypeVar("R", bound=Recorder)
 OnDamage = Callable[[str], object]
@@ -60,7 +61,7 @@ def dumps(record: Record) -> bytes:
 
 def load(path: Path | str, on_damage: OnDamage = lambda _: None) -> Record:
     """Read a record. A damaged line is skipped, and `on_damage` is told which."""
-    return _Reader().read(Path(path), on_damage)
+    return _read(Path(path), on_damage, Restorer())
 
 
 def record_to(
@@ -87,13 +88,13 @@ class _Writer:
 
     def open(self) -> Record:
         """Go on from what the file has, or begin it."""
-        reader, path = _Reader(), self._path
+        restorer, path = Restorer(), self._path
         if not _size_of(path):
             path.touch(mode=0o600)  # It holds whole conversations.
             path.write_bytes(_header(so_far := self._empty))
-        elif (so_far := reader.read(path, lambda _: None)).time != "real":
+        elif (so_far := _read(path, lambda _: None, restorer)).time != "real":
             raise RecordError(f"{path} is the record of another kind of run. Choose another name.")
-        self._shortener = Shortener(max(reader.restorer.lists, default=0), reader.restorer.items)
+        self._shortener = Shortener(max(restorer.lists, default=0), restorer.items)
         self._size = _size_of(path)
         return so_far
 
@@ -170,7 +171,7 @@ def is_record(path: Path) -> bool:
 def first_line(path: Path) -> Json:
     """The first object of a JSON Lines file, which says what kind of file it is."""
     with path.open("rb") as file:
-        start = file.read(1_000_000).removeprefix(b"\xef\xbb\xbf").lstrip()
+        start = file.read(1_000_000).removeprefix(BOM_UTF8).lstrip()
     try:
         return load_line(start.partition(b"\n")[0])
     except ValueError:
@@ -198,43 +199,36 @@ def _encode(moment: Moment, shortener: Shortener) -> bytes:
     return dump_line(data)
 
 
-class _Reader:
-    def __init__(self) -> None:
-        self.restorer = Restorer()
-        self._messages: dict[int, Message] = {}  # Requests share them, as they did when written.
+def _read(path: Path, on_damage: OnDamage, restorer: Restorer) -> Record:
+    record, moments = _read_header(path), []
+    messages: dict[int, Message] = {}  # Requests share them, as they did when written.
+    lines = enumerate(path.read_bytes().removeprefix(BOM_UTF8).split(b"\n"), start=1)
+    for number, line in [(number, line) for number, line in lines if line.strip()][1:]:
+        try:
+            moments.append(_decode(load_line(line), restorer, messages))
+        except OverflowError:
+            raise RecordError(f"{path} repeats more than {MAX_ITEMS:,} messages.") from None
+        except (ValidationError, LookupError, TypeError, AttributeError, RecursionError):
+            on_damage(f"line {number} is not a moment, and is left out")
+        except ValueError as reason:
+            on_damage(f"line {number} is {reason}, and is left out")
+    return replace(record, moments=tuple(moments))
 
-    def read(self, path: Path, on_damage: OnDamage) -> Record:
-        record, moments = _read_header(path), []
-        lines = enumerate(path.read_bytes().removeprefix(b"\xef\xbb\xbf").split(b"\n"), start=1)
-        for number, line in [(number, line) for number, line in lines if line.strip()][1:]:
-            try:
-                moments.append(self._decode(load_line(line)))
-            except OverflowError:
-                raise RecordError(f"{path} repeats more than {MAX_ITEMS:,} messages.") from None
-            except (ValidationError, LookupError, TypeError, AttributeError, RecursionError):
-                on_damage(f"line {number} is not a moment, and is left out")
-            except ValueError as reason:
-                on_damage(f"line {number} is {reason}, and is left out")
-        return replace(record, moments=tuple(moments))
 
-    def _decode(self, data: Json) -> Moment:
-        kind = _KINDS[data.pop("kind")]
-        data |= {name: self.restorer.restore(data[name]) for name in _REPEATED if name in data}
-        if kind in (Crashed, Files):
-            files = {
-                name: "\n".join(lines).encode("utf-8", "surrogateescape")
-                for name, lines in data.pop("files").items()
-            }
-            data["disk"] = vars(Disk(files, data.pop("session_files")))
-        moment: Moment = _adapter(kind).validate_python(data | {"messages": ()})
-        if isinstance(moment, Request):
-            return replace(moment, messages=tuple(map(self._message, data["messages"])))
+def _decode(data: Json, restorer: Restorer, messages: dict[int, Message]) -> Moment:
+    kind = _KINDS[data.pop("kind")]
+    data |= {name: restorer.restore(data[name]) for name in _REPEATED if name in data}
+    if kind in (Crashed, Files):
+        data["files"] = {
+            name: "\n".join(lines).encode("utf-8", "surrogateescape")
+            for name, lines in data["files"].items()
+        }
+        data["disk"] = {name: data[name] for name in ("files", "session_files")}
+    moment: Moment = _adapter(kind).validate_python(data | {"messages": ()})
+    if not isinstance(moment, Request):
         return moment
-
-    def _message(self, data: Json) -> Message:
-        if id(data) not in self._messages:
-            self._messages[id(data)] = from_dict(data)
-        return self._messages[id(data)]
+    messages |= {id(m): from_dict(m) for m in data["messages"] if id(m) not in messages}
+    return replace(moment, messages=tuple(messages[id(m)] for m in data["messages"]))
 
 
 def _read_header(path: Path) -> Record:
@@ -252,8 +246,3 @@ def _read_header(path: Path) -> Record:
     except ValidationError:
         raise RecordError(f"{path} has a damaged header.") from None
     return record
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)

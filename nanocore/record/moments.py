@@ -11,7 +11,9 @@ Outcome = Literal["running", "finished", "raised", "cancelled", "crashed"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _When:
+class Moment:
+    """When and where it happened. Each kind of moment is a subclass."""
+
     seconds: float = 0.0  # Since the run began.
     session: str = ""
     turn: int = 0  # Counted from 1. 0 is outside any turn.
@@ -19,7 +21,7 @@ class _When:
 
 
 @dataclass(frozen=True)
-class Received(_When):
+class Received(Moment):
     """A user's message is handed to the agent."""
 
     text: str
@@ -27,7 +29,7 @@ class Received(_When):
 
 
 @dataclass(frozen=True)
-class Sent(_When):
+class Sent(Moment):
     """The agent replies or, if `failed`, gives its caller an error in place of a reply."""
 
     text: str
@@ -36,7 +38,7 @@ class Sent(_When):
 
 
 @dataclass(frozen=True)
-class Request(_When):
+class Request(Moment):
     number: int  # Counted from 1, across turns and restarts.
     model: str
     messages: tuple[Message, ...]
@@ -47,13 +49,13 @@ class Request(_When):
 
 
 @dataclass(frozen=True)
-class Response(_When):
+class Response(Moment):
     number: int  # The request's.
     reply: LLMResponse
 
 
 @dataclass(frozen=True)
-class Failure(_When):
+class Failure(Moment):
     number: int  # The request's.
     error: str | None = None  # None if the agent stopped waiting.
     status: int | None = None  # None if the connection broke.
@@ -64,14 +66,14 @@ class Failure(_When):
 
 
 @dataclass(frozen=True)
-class ToolStart(_When):
+class ToolStart(Moment):
     number: int  # Counted from 1, across all tools.
     name: str
     arguments: Json
 
 
 @dataclass(frozen=True)
-class ToolEnd(_When):
+class ToolEnd(Moment):
     number: int  # The start's.
     name: str
     result: str = ""  # Or the error's message.
@@ -80,12 +82,12 @@ class ToolEnd(_When):
 
 
 @dataclass(frozen=True)
-class StateStart(_When):
+class StateStart(Moment):
     name: str
 
 
 @dataclass(frozen=True)
-class StateEnd(_When):
+class StateEnd(Moment):
     name: str
     event: str = ""
     error: str | None = None  # The name of the exception that ended it.
@@ -101,7 +103,7 @@ class StateEnd(_When):
 
 
 @dataclass(frozen=True)
-class Event(_When):
+class Event(Moment):
     """A runtime event."""
 
     name: str
@@ -109,7 +111,7 @@ class Event(_When):
 
 
 @dataclass(frozen=True)
-class Write(_When):
+class Write(Moment):
     """A session or a checkpoint gains lines with these roles or, with none, is deleted."""
 
     file: str
@@ -117,39 +119,21 @@ class Write(_When):
 
 
 @dataclass(frozen=True)
-class Note(_When):
+class Note(Moment):
     """Something that the scenario did to the agent, such as holding a point."""
 
     text: str
 
 
 @dataclass(frozen=True)
-class Crashed(_When):
+class Crashed(Moment):
     """The agent is killed, and leaves these files."""
 
     disk: Disk = field(default_factory=Disk)
 
 
 @dataclass(frozen=True)
-class Files(_When):
+class Files(Moment):
     """The agent's files when the run was over."""
 
     disk: Disk
-
-
-Moment = (
-    Received
-    | Sent
-    | Request
-    | Response
-    | Failure
-    | ToolStart
-    | ToolEnd
-    | StateStart
-    | StateEnd
-    | Event
-    | Write
-    | Note
-    | Crashed
-    | Files
-)

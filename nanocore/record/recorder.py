@@ -1,6 +1,5 @@
 """Makes a record, by stamping each moment with when and where it happened."""
 
-from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -41,13 +40,11 @@ class Recorder:
         self.moments = list(so_far.moments)
         self._now, self._sink = now, sink or self.moments.append
         self._zero = now() - max((moment.seconds for moment in self.moments), default=0)
-        self.counts = Counter[Counted](
-            {
-                "turn": max((moment.turn for moment in self.moments), default=0),
-                "request": max((moment.number for moment in so_far.of(Request)), default=0),
-                "tool": max((moment.number for moment in so_far.of(ToolStart)), default=0),
-            }
-        )
+        self.counts: dict[Counted, int] = {
+            "turn": max((moment.turn for moment in self.moments), default=0),
+            "request": max((moment.number for moment in so_far.of(Request)), default=0),
+            "tool": max((moment.number for moment in so_far.of(ToolStart)), default=0),
+        }
 
     @property
     def record(self) -> Record:

@@ -125,18 +125,9 @@ class WatchedModel:
 
     def exchange(self, request: LLMRequest, stream: bool, body: Json, key: str = "") -> OpenRequest:
         """Record that a request has come."""
-        number = self._recorder.count("request")
-        self._recorder.add(
-            Request(
-                number,
-                request.model,
-                request.messages,
-                request.tools,
-                stream,
-                body,
-                self._keys.number(key),
-            )
-        )
+        number, credentials = self._recorder.count("request"), self._keys.number(key)
+        asked = request.model, request.messages, request.tools
+        self._recorder.add(Request(number, *asked, stream, body, credentials))
         return OpenRequest(number, request, body, self._recorder, self._recorder.place)
 
     async def ask(self, exchange: OpenRequest, request: LLMRequest, truncates: bool) -> Reply:

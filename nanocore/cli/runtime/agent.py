@@ -7,14 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nanocore.cli.console import tell
-from nanocore.cli.runtime.setup import (
-    DEFAULT_WORKSPACE,
-    ConfigOption,
-    LogsOption,
-    RecordOption,
-    WorkspaceOption,
-    open_agent,
-)
+from nanocore.cli.runtime import options
 from nanocore.errors import NanocoreError
 
 if TYPE_CHECKING:
@@ -33,13 +26,15 @@ RealOption = Annotated[bool, typer.Option("--real", help="Fail rather than let t
 def agent_command(
     message: MessageOption = None,
     session: SessionOption = "cli:direct",
-    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    config: ConfigOption = None,
-    logs: LogsOption = False,
+    workspace: options.Workspace = options.DEFAULT_WORKSPACE,
+    config: options.Config = None,
+    logs: options.Logs = False,
     real: RealOption = False,
-    record: RecordOption = None,
+    record: options.Record = None,
 ) -> None:
     """Send the agent one message, or chat with it."""
+    from nanocore.cli.runtime.setup import open_agent
+
     with open_agent(workspace, config, logs, record, real=real) as (agent, event_loop):
         try:
             if message is None:

@@ -7,14 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nanocore.cli.runtime.setup import (
-    DEFAULT_WORKSPACE,
-    ConfigOption,
-    LogsOption,
-    RecordOption,
-    WorkspaceOption,
-    open_agent,
-)
+from nanocore.cli.runtime import options
 
 app = typer.Typer()
 
@@ -26,12 +19,12 @@ TokenOption = Annotated[
 
 @app.command()
 def gateway(
-    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    config: ConfigOption = None,
-    logs: LogsOption = True,
+    workspace: options.Workspace = options.DEFAULT_WORKSPACE,
+    config: options.Config = None,
+    logs: options.Logs = True,
     port: PortOption = 8765,
     token: TokenOption = None,
-    record: RecordOption = None,
+    record: options.Record = None,
 ) -> None:
     """Serve the agent on loopback, to a chat page and to WebSocket clients."""
     import asyncio
@@ -41,6 +34,7 @@ def gateway(
     from nanocore.channels.access import check_token
     from nanocore.channels.channel import Channel
     from nanocore.channels.websocket import HOST, WebSocketGateway
+    from nanocore.cli.runtime.setup import open_agent
 
     # Not in the workspace: the model reads and writes there, and people share that folder.
     token_file = Path(typer.get_app_dir("nanocore")) / "gateway-token"

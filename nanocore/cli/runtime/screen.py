@@ -3,15 +3,7 @@
 import sys
 from typing import TextIO
 
-from nanocore.bus.events import (
-    Progress,
-    ReasoningDelta,
-    RetryWait,
-    StreamEnded,
-    TextDelta,
-    ToolFinished,
-    ToolStarted,
-)
+from nanocore.bus import events
 from nanocore.security.terminal import printable
 
 ARGUMENT_CHARS = 120
@@ -21,19 +13,19 @@ class Screen:
     def __init__(self) -> None:
         self._open_line: TextIO | None = None  # The stream whose last line is unfinished.
 
-    async def on_progress(self, progress: Progress) -> None:
+    async def on_progress(self, progress: events.Progress) -> None:
         match progress:
-            case TextDelta(text):
+            case events.TextDelta(text):
                 self.write(text, sys.stdout)
-            case ReasoningDelta(text):
+            case events.ReasoningDelta(text):
                 self.write(text, sys.stderr)
-            case StreamEnded():
+            case events.StreamEnded():
                 self.end_line()
-            case ToolStarted(call):
+            case events.ToolStarted(call):
                 self.note(f"[tool] {call.name} {call.arguments_text[:ARGUMENT_CHARS]}")
-            case ToolFinished(call, ok=False):
+            case events.ToolFinished(call, ok=False):
                 self.note(f"[tool] {call.name} failed")
-            case RetryWait(seconds, reason):
+            case events.RetryWait(seconds, reason):
                 self.note(f"[retry in {seconds:g}s] {reason}")
 
     def write(self, text: str, stream: TextIO) -> None:

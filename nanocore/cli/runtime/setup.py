@@ -1,38 +1,20 @@
-"""What the commands that run an agent share: their options, and building the runtime."""
+"""Builds the runtime for a command. Import this only when one runs, as it loads all of it."""
 
+import asyncio
 import gc
 import sys
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-import typer
-
+from nanocore.agent.loop import AgentLoop
 from nanocore.cli.console import tell
+from nanocore.config import Config, load_config
 from nanocore.errors import NanocoreError, require_extra
+from nanocore.log import JsonlLogger, Logger, TeeLogger, with_logger
 
-if TYPE_CHECKING:
-    from asyncio import Runner
-
-    from nanocore.agent.loop import AgentLoop
-    from nanocore.config import Config
-    from nanocore.workbook.mcp.servers import McpServer
-
-DEFAULT_WORKSPACE = Path("~/.nanocore/workspace")
 FAKE_NOTICE = "nanocore: a fake that follows a few rules is answering. For a model, use --config."
 NO_PROVIDER = "names no provider with an apiKey or an apiBase"
-
-WorkspaceOption = Annotated[
-    Path, typer.Option("--workspace", metavar="DIR", help="Holds sessions, logs and tools' files.")
-]
-ConfigOption = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="A config that names a provider.")
-]
-LogsOption = Annotated[bool, typer.Option("--logs/--no-logs", help="Tell on stderr what happens.")]
-RecordOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Add all that happens to this record.")
-]
 
 
 @contextmanager
@@ -43,14 +25,8 @@ def open_agent(
     record: Path | None = None,
     *,
     real: bool = False,
-) -> Iterator[tuple["AgentLoop", "Runner"]]:
+) -> Iterator[tuple[AgentLoop, asyncio.Runner]]:
     """Build the runtime and the event loop to run it on. The block's entries go to its log."""
-    import asyncio
-
-    from nanocore.agent.loop import AgentLoop
-    from nanocore.config import load_config
-    from nanocore.log import JsonlLogger, Logger, TeeLogger, with_logger
-
     config = load_config(config_file)
     if config.is_fake and real:
         cause = f"{config_file} {NO_PROVIDER}" if config_file else "there is no --config"
@@ -81,25 +57,22 @@ def open_agent(
         servers = AsyncExitStack()
         try:
             if config.mcp_servers:
-                event_loop.run(_add_mcp_tools(agent, _mcp_servers(config, config_file), servers))
+                event_loop.run(_add_mcp_tools(agent, config, config_file, servers))
             yield agent, event_loop
         finally:
             event_loop.run(servers.aclose())
 
 
-def _mcp_servers(config: "Config", config_file: Path | None) -> dict[str, "McpServer"]:
+async def _add_mcp_tools(
+    agent: AgentLoop, config: Config, config_file: Path | None, stack: AsyncExitStack
+) -> None:
+    """The agent is still of use without a server, so a failure is told and passed over."""
     from nanocore.workbook.mcp.servers import servers_in
 
     try:
-        return servers_in(config)
+        servers = servers_in(config)
     except NanocoreError as mistake:
         raise NanocoreError(f"{config_file}: {mistake}") from None
-
-
-async def _add_mcp_tools(
-    agent: "AgentLoop", servers: dict[str, "McpServer"], stack: AsyncExitStack
-) -> None:
-    """The agent is still of use without a server, so a failure is told and passed over."""
     try:
         require_extra("mcp", "tools.mcpServers", "mcp")
     except NanocoreError as missing:

@@ -40,6 +40,7 @@ def trace(
     from nanocore.record.file import save
     from nanocore.workbook import lab
     from nanocore.workbook.lab.nanobot.to_recording import to_recording
+    from nanocore.workbook.lab.replay import write_scenario
 
     targets = [path.resolve() for path in (source, html, record, scenario) if path]
     if len(set(targets)) < len(targets):
@@ -49,7 +50,9 @@ def trace(
         if as_json and not isinstance(seen, lab.Evidence):
             raise lab.ScenarioError("--json is for a scenario. A record is JSON Lines as it is.")
         if scenario:
-            _write_replay(seen.record, scenario)
+            why = write_scenario(seen.record, scenario)
+            verdict = f"differs: {why}" if why else "makes the same requests as the record"
+            tell(f"Wrote {scenario}. Its replay {verdict}.")
     except lab.ScenarioError as mistake:
         raise lab.ScenarioError(f"{source}: {mistake}") from None
     if record:
@@ -90,17 +93,3 @@ def _read_or_run(source: Path) -> "Record | Evidence":
     for loose_end in evidence.loose_ends:
         tell(f"nanocore: warning: {source}: {loose_end}")
     return evidence
-
-
-def _write_replay(record: "Record", target: Path) -> None:
-    from nanocore.audit.staging.scenario_file import parse_scenario
-    from nanocore.workbook import lab
-    from nanocore.workbook.lab.replay.difference import first_difference
-    from nanocore.workbook.lab.replay.to_scenario import to_scenario
-
-    data = to_scenario(record)
-    difference = first_difference(record, lab.run(parse_scenario(data)).record)
-    text = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
-    write_whole(target, text.encode("utf-8", "backslashreplace"))
-    verdict = f"differs: {difference}" if difference else "makes the same requests as the record"
-    tell(f"Wrote {target}. Its replay {verdict}.")

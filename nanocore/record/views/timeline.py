@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from nanocore.errors import NanocoreError
 from nanocore.record import Event, Record, Recorded, StateEnd, ToolEnd, ToolStart
+from nanocore.record.views.conversation import session
 from nanocore.record.views.marks import Lane, Mark, in_turns, marks
-from nanocore.record.views.view import Cell, Table, View, clip
+from nanocore.record.views.view import Cell, Table, View, clip, stack
 
 LANES: dict[Lane, str] = {
     "messages": "grey",
@@ -43,6 +44,12 @@ def timeline(
     title += "" if turn is None else f" of turn {turn}"
     reasons = {wrong: FIRST_WRONG} if wrong else {}
     return in_lanes(record, chosen, title, reasons, lanes=lanes, numbers=numbers)
+
+
+def overview(evidence: Recorded) -> View:
+    """The timeline, and then each session's file."""
+    disk = evidence.record.disk
+    return stack(timeline(evidence), *(session(disk, key) for key in disk.session_files))
 
 
 def around(

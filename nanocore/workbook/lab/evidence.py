@@ -6,25 +6,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
+from nanocore import record as kinds
 from nanocore.agent.turn import StateTraceEntry, TurnContext
 from nanocore.bus.events import OutboundMessage, Progress
 from nanocore.bus.runtime_events import RuntimeEvent
 from nanocore.log import Entry
 from nanocore.providers.base import LLMRequest, LLMResponse, ProviderError
-from nanocore.record import (
-    Crashed,
-    Disk,
-    Failure,
-    Moment,
-    Outcome,
-    Record,
-    Request,
-    Response,
-    ToolEnd,
-    ToolStart,
-)
+from nanocore.record import Disk, Moment, Outcome, Record
 from nanocore.record.views.marks import Mark, marks
-from nanocore.record.views.overview import overview
+from nanocore.record.views.timeline import overview
 from nanocore.security.terminal import printable
 from nanocore.workbook.lab.calls import Call
 
@@ -49,16 +39,20 @@ class Derived(Generic[T]):
 
 
 def _requests(record: Record) -> list[LLMRequest]:
-    return [LLMRequest(each.model, each.messages, each.tools) for each in record.of(Request)]
+    return [LLMRequest(each.model, each.messages, each.tools) for each in record.of(kinds.Request)]
+
+
+def _streamed(record: Record) -> list[bool]:
+    return [request.stream for request in record.of(kinds.Request)]
 
 
 def _responses(record: Record) -> list[LLMResponse | ProviderError]:
     responses: list[LLMResponse | ProviderError] = []
     for moment in record.moments:
         match moment:
-            case Response(_, reply):
+            case kinds.Response(_, reply):
                 responses.append(reply)
-            case Failure(_, str(error), status, code, retry_after):
+            case kinds.Failure(_, str(error), status, code, retry_after):
                 responses.append(ProviderError(error, status, code=code, retry_after=retry_after))
     return responses
 
@@ -67,9 +61,9 @@ def _tool_runs(record: Record) -> list[list[Any]]:
     runs: list[list[Any]] = []
     for moment in record.moments:
         match moment:
-            case ToolStart(_, name, arguments):
+            case kinds.ToolStart(_, name, arguments):
                 runs.append(["start", name, arguments])
-            case ToolEnd(_, name, _, "finished" | "raised"):
+            case kinds.ToolEnd(_, name, _, "finished" | "raised"):
                 runs.append(["end", name])
     return runs
 
@@ -97,7 +91,7 @@ class Turn(Outside):
     snapshots: dict[str, dict[str, Any]] = field(default_factory=dict)  # `ctx` after each state.
     requests: Derived[list[LLMRequest]] = Derived(_requests)
     responses: Derived[list[LLMResponse | ProviderError]] = Derived(_responses)
-    streamed_requests: Derived[list[bool]] = Derived(lambda r: [m.stream for m in r.of(Request)])
+    streamed_requests: Derived[list[bool]] = Derived(_streamed)
     hooks: list[str] = field(default_factory=list)
     tool_runs: Derived[list[list[Any]]] = Derived(_tool_runs)
     retry_sleeps: list[float] = field(default_factory=list)
@@ -152,7 +146,7 @@ class Evidence:
     @property
     def crashes(self) -> list[Disk]:
         """The workspace at each crash."""
-        return [crash.disk for crash in self.record.of(Crashed)]
+        return [crash.disk for crash in self.record.of(kinds.Crashed)]
 
     @cached_property
     def timeline(self) -> list[Mark]:

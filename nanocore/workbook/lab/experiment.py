@@ -163,7 +163,7 @@ def check_point(point: str, tool_names: Collection[str], place: str) -> None:
 
 
 def _tidy_up(driver: RuntimeDriver, temporary: Path | None) -> None:
-    if driver.loop and not driver.loop.is_closed() and not driver.loop.is_running():
+    if not driver.loop.is_closed() and not driver.loop.is_running():
         driver.loop.abandon()
     if temporary:
         shutil.rmtree(temporary, ignore_errors=True)

@@ -112,29 +112,25 @@ class Verdict:
         return _box(tint, head + why)
 
 
-@dataclass(frozen=True, repr=False)
 class Checked(View):
-    verdicts: Sequence[Verdict]
-    evidence: Sequence[View | str]
-    unread: Mapping[str, str]  # What to say of each guess that has the wrong form.
+    """`unread` has what to say of each guess that has the wrong form."""
 
-    def __post_init__(self) -> None:
-        made = [verdict.headline() for verdict in self.verdicts if verdict.guess is not ...]
-        object.__setattr__(self, "title", " ".join([*made, self._waiting()]).strip())
-
-    def _waiting(self) -> str:
-        names = [v.name for v in self.verdicts if v.guess is ... and v.name not in self.unread]
-        unmade = [WAITING.format(", ".join(names))] if names else []
-        return " ".join([*self.unread.values(), *unmade])
+    def __init__(
+        self, verdicts: list[Verdict], evidence: Sequence[View | str], unread: Mapping[str, str]
+    ) -> None:
+        self._made = [verdict for verdict in verdicts if verdict.guess is not ...]
+        self._unmade = [verdict for verdict in verdicts if verdict.guess is ...]
+        self._evidence = evidence
+        names = ", ".join(verdict.name for verdict in self._unmade if verdict.name not in unread)
+        self._waiting = " ".join([*unread.values(), names and WAITING.format(names)]).strip()
+        self.title = " ".join([*map(Verdict.headline, self._made), self._waiting]).strip()
 
     def html(self) -> str:
-        made = "".join(v.html() for v in self.verdicts if v.guess is not ...)
-        rest = "".join(v.html() for v in self.verdicts if v.guess is ...)
-        rest += "".join(map(_drawn, self.evidence))
-        if waiting := self._waiting():
+        rest = "".join([*map(Verdict.html, self._unmade), *map(_drawn, self._evidence)])
+        if self._waiting:
             summary = '<summary style="cursor:pointer">Or see the run without guessing</summary>'
-            rest = f"{_box('amber', escape(waiting))}<details>{summary}{rest}</details>"
-        return made + rest
+            rest = f"{_box('amber', escape(self._waiting))}<details>{summary}{rest}</details>"
+        return "".join(map(Verdict.html, self._made)) + rest
 
     def __rich__(self) -> "RenderableType":
         from rich.console import Group
@@ -142,14 +138,10 @@ class Checked(View):
         from rich.text import Text
 
         parts: list[RenderableType] = []
-        for verdict in self.verdicts:
-            if verdict.guess is not ...:
-                parts += [Text(printable(verdict.headline()), "bold"), Markdown(verdict.why()), ""]
-        if waiting := self._waiting():
-            return Group(*parts, Text(waiting))
-        return Group(
-            *parts, *(e if isinstance(e, View) else Text(printable(e)) for e in self.evidence)
-        )
+        for verdict in self._made:
+            parts += [Text(printable(verdict.headline()), "bold"), Markdown(verdict.why()), ""]
+        evidence = (e if isinstance(e, View) else Text(printable(e)) for e in self._evidence)
+        return Group(*parts, Text(self._waiting)) if self._waiting else Group(*parts, *evidence)
 
 
 def _read(guess: object, found: object, reason: Mapping[str, Any]) -> object:
@@ -164,12 +156,8 @@ def _read(guess: object, found: object, reason: Mapping[str, Any]) -> object:
         return [_choice(item, choices, "some") for item in _items(guess)] if choices else guess
     if choices:
         return _choice(guess, choices, "one")
-    kind = type(_plain(found))
-    if (
-        kind in FORMS
-        and type(_plain(guess)) is not kind
-        and guess not in [*reason.get("wrong", ())]
-    ):
+    kind, is_known_slip = type(_plain(found)), guess in [*reason.get("wrong", ())]
+    if kind in FORMS and type(_plain(guess)) is not kind and not is_known_slip:
         raise ValueError(FORMS[kind])
     return guess
 
@@ -207,15 +195,11 @@ def difference(guess: object, found: object) -> str | None:
         keys += [key for key in guess if _plain(key) not in theirs]
         return f"They differ at {_listed(keys)}." if keys else None
     if isinstance(found, Set):
-        said, true = _items(guess), list(found)
-        missed = sorted(
-            (a for a in true if all(difference(b, a) is not None for b in said)), key=str
-        )
-        extra = sorted(
-            (b for b in said if all(difference(b, a) is not None for a in true)), key=str
-        )
-        notes = [f"You left out {_listed(missed)}."] if missed else []
-        notes += [f"It does not include {_listed(extra)}."] if extra else []
+        said = _items(guess)
+        missed = [a for a in found if all(difference(b, a) is not None for b in said)]
+        extra = [b for b in said if all(difference(b, a) is not None for a in found)]
+        notes = [f"You left out {_listed(sorted(missed, key=str))}."] if missed else []
+        notes += [f"It does not include {_listed(sorted(extra, key=str))}."] if extra else []
         return " ".join(notes) or None
     if isinstance(found, list | tuple):
         said = _items(guess)

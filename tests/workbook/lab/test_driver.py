@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from nanocore.agent.runner import AgentRunner
+from nanocore.log import ViewLogger
 from nanocore.workbook import lab
 from nanocore.workbook.lab import Crash, Fail, Hold, Release, Reply, Scenario, ScriptedTool, Send
 from tests.agent.parts import asks_for, stored
@@ -68,6 +69,18 @@ def test_what_never_came_into_play_is_reported():
 def test_a_mistake_names_its_step(step):
     with pytest.raises(lab.ScenarioError, match=r"^steps\[1\]: "):
         lab.run(Scenario(steps=[Crash(), step]))
+
+
+@pytest.mark.parametrize("path", ["direct", "bus"])
+def test_the_labs_tidying_up_is_not_in_the_evidence(path):
+    logger, steps = ViewLogger(), [Hold("model:1"), Send("Hi.")]
+    paused = lab.start(Scenario(path=path, steps=steps), until="state:BUILD", logger=logger)
+    [turn] = paused.evidence.turns
+    evidence = paused.finish()
+    assert evidence.turns[0] is turn
+    assert (turn.outcome, turn.states[-1]) == ("running", "BUILD")
+    assert (turn.events[-1].status, turn.hooks[-1]) == ("running", "before_iteration 0")
+    assert logger.entries == evidence.log
 
 
 def test_a_pause_that_is_never_reached_is_an_error():

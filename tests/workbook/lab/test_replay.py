@@ -16,7 +16,7 @@ from nanocore.settings import Settings
 from nanocore.workbook import lab
 from nanocore.workbook.lab import nanobot
 from nanocore.workbook.lab.inside.real import RecordedLoop
-from nanocore.workbook.lab.replay.difference import first_difference
+from nanocore.workbook.lab.replay import first_difference
 from nanocore.workbook.lab.replay.to_scenario import to_scenario
 from tests.providers.wire_server import BASE, KEY, chunk, events, stream
 

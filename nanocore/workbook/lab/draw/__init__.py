@@ -2,9 +2,8 @@
 
 from nanocore.record.views.bars import bars, trace
 from nanocore.record.views.conversation import checkpoint, messages, session, session_file
-from nanocore.record.views.overview import overview
 from nanocore.record.views.requests import requests
-from nanocore.record.views.timeline import timeline
+from nanocore.record.views.timeline import overview, timeline
 from nanocore.record.views.view import View, side_by_side, stack, table
 from nanocore.workbook.lab.draw.live import calls, context, log, page
 from nanocore.workbook.lab.draw.source import source

@@ -14,7 +14,7 @@ from nanocore.audit.staging.scenario import Scenario, ScriptedTool
 from nanocore.audit.staging.simulation import SimulatedClock
 from nanocore.bus.events import OutboundMessage, ProgressMessage
 from nanocore.bus.runtime_events import RuntimeEvent
-from nanocore.log import Entry, Logger
+from nanocore.log import Entry, Logger, discard
 from nanocore.log.entry import deliver
 from nanocore.providers.base import ProviderError
 from nanocore.record import Moment, Place, Record
@@ -35,7 +35,6 @@ class LabRecorder(RuntimeRecorder):
         self.outside = Outside()
         self.log: list[Entry] = []
         self.errors: list[Exception] = []
-        self.sealed = False  # The scenario is over, and what follows is the lab tidying up.
         self._scripted = {tool.name for tool in scenario.tools if isinstance(tool, ScriptedTool)}
         self._ids = count(1)
         self._logger = logger
@@ -48,16 +47,17 @@ class LabRecorder(RuntimeRecorder):
         return f"{next(self._ids):08d}"
 
     def seal(self) -> None:
-        self.sealed = True
+        """The scenario is over. What the lab's tidying up does goes to turns that nobody reads."""
         for turn in self.turns:
             if turn.outcome == "running":  # It is about to be cancelled, which would change it.
                 turn.ctx = dataclasses.replace(turn.ctx, trace=list(turn.ctx.trace))
                 turn.calls = list(turn.calls)
+        self.turns = [Turn(number=turn.number, ctx=turn.ctx, calls=[]) for turn in self.turns]
+        self.outside, self._logger = Outside(), discard
 
     def on_turn(self, ctx: TurnContext, place: Place) -> None:
-        if not self.sealed:
-            calls = current_calls()
-            self.turns.append(Turn(number=place.turn, parent=place.parent, ctx=ctx, calls=calls))
+        calls = current_calls()
+        self.turns.append(Turn(number=place.turn, parent=place.parent, ctx=ctx, calls=calls))
 
     def on_return(self, result: OutboundMessage | Exception, place: Place) -> None:
         super().on_return(result, place)
@@ -69,19 +69,15 @@ class LabRecorder(RuntimeRecorder):
 
     def on_outbound(self, message: OutboundMessage | ProgressMessage) -> None:
         super().on_outbound(message)
-        if not self.sealed:
-            sent = message.progress if isinstance(message, ProgressMessage) else message
-            (self.turn or self.outside).outbound.append(sent)
+        sent = message.progress if isinstance(message, ProgressMessage) else message
+        (self.turn or self.outside).outbound.append(sent)
 
     def on_event(self, event: RuntimeEvent) -> Place:
         place = super().on_event(event)
-        if not self.sealed:
-            (self._turn_at(place) or self.outside).events.append(event)
+        (self._turn_at(place) or self.outside).events.append(event)
         return place
 
     def log_entry(self, entry: Entry) -> None:
-        if self.sealed:
-            return
         self.log.append(entry)
         deliver(self._logger, entry)
         super().log_entry(entry)
@@ -107,11 +103,9 @@ class LabRecorder(RuntimeRecorder):
         return hook
 
     def _turn_at(self, place: Place) -> Turn | None:
-        return self.turns[place.turn - 1] if place.turn and not self.sealed else None
+        return self.turns[place.turn - 1] if place.turn else None
 
     def _keep(self, moment: Moment) -> None:
-        if self.sealed:
-            return
         self.moments.append(moment)
         match moment:
             case record.Crashed():

@@ -10,16 +10,8 @@ from nanocore.agent.goals import CompleteGoalTool, SetGoalTool, goal_tools
 from nanocore.agent.hook import AgentHook
 from nanocore.agent.loop import AgentLoop
 from nanocore.agent.turn import TurnContext, TurnProbe
-from nanocore.audit.staging.scenario import (
-    Do,
-    Scenario,
-    ScenarioError,
-    ScriptedTool,
-    Send,
-    Step,
-    SwitchModel,
-    describe,
-)
+from nanocore.audit.staging import scenario as steps
+from nanocore.audit.staging.scenario import Scenario, ScenarioError, ScriptedTool, Send, Step
 from nanocore.audit.staging.simulation import SimulatedClock, SimulatedLoop
 from nanocore.audit.staging.stage import FixedTool, Stage
 from nanocore.bus.events import InboundMessage, Progress
@@ -50,7 +42,7 @@ class Parts(TypedDict, total=False):
 
 class RuntimeDriver:
     agent: AgentLoop
-    loop: SimulatedLoop | None = None
+    loop: SimulatedLoop
 
     def __init__(self, scenario: Scenario, parts: Parts, workspace: Path) -> None:
         self._scenario, self._parts, self._workspace = scenario, parts, workspace
@@ -60,6 +52,7 @@ class RuntimeDriver:
         self._fixed: dict[int, FixedTool] = {}  # Their scripts go on after a crash.
 
     def start(self) -> None:
+        self.loop = SimulatedLoop(self._clock)
         self._tasks = list[asyncio.Task[None]]()
         self.agent = self._build_agent()
         for tool in self._build_tools():
@@ -67,7 +60,6 @@ class RuntimeDriver:
         self.recorder.attach(self.agent)
         if self._scenario.model_name != Scenario.model_name:  # Or an `agent` part's own stands.
             self.agent.model = self._scenario.model_name
-        self.loop = SimulatedLoop(self._clock)
         self._spawn(self.agent.run())
         if "setup" in self._parts:
             self.do(self._parts["setup"])
@@ -82,22 +74,22 @@ class RuntimeDriver:
             self._spawn(self.agent.bus.publish_inbound(msg))
 
     def crash(self) -> Disk:
-        self._live_loop.abandon()
+        self.loop.abandon()
         return self.read_disk()
 
     def stop(self) -> None:
         self.recorder.seal()
-        self._live_loop.wind_down()
+        self.loop.wind_down()
 
     def takes_over(self, step: Step) -> bool:
         """Take the steps that only this runtime can."""
         match step:
-            case SwitchModel(model):
-                self.recorder.add(Note(describe(step)))
+            case steps.SwitchModel(model):
+                self.recorder.add(Note(steps.describe(step)))
                 self.do(lambda agent: agent.switch_model(model))
-            case Do(action):
+            case steps.Do(action):
                 self.do(action)
-        return isinstance(step, SwitchModel | Do)
+        return isinstance(step, steps.SwitchModel | steps.Do)
 
     def do(self, action: Callable[[AgentLoop], object]) -> None:
         async def call() -> None:
@@ -108,7 +100,7 @@ class RuntimeDriver:
 
     def settle(self, *, time_passes: bool = True) -> None:
         """Run until everything is idle or held, or a pause is reached."""
-        self._live_loop.settle(time_passes=time_passes)
+        self.loop.settle(time_passes=time_passes)
         for task in [task for task in self._tasks if task.done()]:
             self._tasks.remove(task)
             task.result()
@@ -118,13 +110,8 @@ class RuntimeDriver:
         paths = {key: self.agent.sessions.path(key) for key in dict.fromkeys(keys)}
         return Disk.read(self._workspace, paths)
 
-    @property
-    def _live_loop(self) -> SimulatedLoop:
-        assert self.loop is not None, "the runtime has not been started"
-        return self.loop
-
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.append(self._live_loop.spawn(work))
+        self._tasks.append(self.loop.spawn(work))
 
     async def _call_direct(self, step: Send) -> None:
         async def on_progress(progress: Progress) -> None:

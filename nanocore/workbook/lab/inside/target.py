@@ -25,8 +25,8 @@ class Runtime:
         keep_secret(case.key)  # As reading a config does.
         with tempfile.TemporaryDirectory(prefix="nanocore-", ignore_cleanup_errors=True) as folder:
             driver = RuntimeDriver(case.scenario, self._parts, Path(folder))
-            driver.start()
             try:
+                driver.start()
                 case.play(driver)
                 return driver.recorder.record_with(Files(driver.read_disk()))
             finally:
