@@ -30,5 +30,5 @@ class EventSplitter:
                 self._line += piece
             self._after_cr = piece.endswith(b"\r")
             if self._line.endswith((b"\r", b"\n")):
-                yield self._line.decode("utf-8-sig", "replace").rstrip("\r\n")
+                yield self._line.decode(errors="replace").removeprefix("\ufeff").rstrip("\r\n")
                 self._line.clear()
