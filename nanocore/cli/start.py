@@ -1,5 +1,6 @@
 """What must happen before the commands are imported."""
 
+import atexit
 import gc
 import os
 import sys
@@ -9,6 +10,7 @@ def main() -> None:
     command = sys.argv[1] if sys.argv[1:] else ""
     if command in ("check", "watch", "hint", "verify"):
         _fix_the_order_of_sets()
+    atexit.register(gc.freeze)  # Or Python would look for garbage among its modules as it ends.
     if command != "check":
         from nanocore.cli import main as commands
 
@@ -19,9 +21,7 @@ def main() -> None:
     from nanocore.cli.course.check import run_check
 
     with said_plainly():
-        status = run_check(sys.argv[2:])
-    gc.freeze()  # Or Python would look for garbage among them as it ends.
-    sys.exit(status)
+        sys.exit(run_check(sys.argv[2:]))
 
 
 def _fix_the_order_of_sets() -> None:
