@@ -1,5 +1,6 @@
 """A plugin that keeps every core busy, and spares the tests work that proves nothing."""
 
+import compileall
 import gc
 import os
 import shutil
@@ -8,22 +9,36 @@ from pathlib import Path
 
 import pytest
 
+ROOT = Path(__file__).parents[1]
 MEMORY = Path("/dev/shm")
 # These take longest, so they start first, and the short ones fill the gaps at the end.
 LONGEST = [
+    "tests/workbook/site/test_visit.py",
+    "tests/release/",
     "tests/workbook/test_exercises.py",
-    "tests/release/test_programs.py",
-    "tests/workbook/course/",
     "tests/workbook/grading/",
+    "tests/workbook/course/",
     "tests/audit/",
     "tests/cli/",
     "tests/channels/",
+    "tests/workbook/test_",
     "lessons/",
 ]
+# The files of such a folder go to one worker, since they share what is slow to set up.
+TOGETHER = ["tests/release/", "tests/workbook/grading/"]
 
 
 def pytest_configure(config):
-    """Temporary files go to memory, if there is room and programs may run from there."""
+    if hasattr(config, "workerinput"):
+        return
+    compileall.compile_dir(ROOT / "exercises", quiet=2)  # A check reads bytecode, but writes none.
+    paths = [str(ROOT / "tests" / "startup"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    keep_temporary_files_in_memory(config)
+
+
+def keep_temporary_files_in_memory(config):
+    """If there is room, and programs may run from there."""
     if "TMPDIR" in os.environ or not os.access(MEMORY, os.W_OK):
         return
     if shutil.disk_usage(MEMORY).free > 2**32 and not os.statvfs(MEMORY).f_flag & os.ST_NOEXEC:
@@ -35,6 +50,17 @@ def pytest_configure(config):
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, since tests also wait."""
     return (yield) + 1
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadFileScheduling
+
+    class ByFileOrFolder(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return next(filter(nodeid.startswith, TOGETHER), super()._split_scope(nodeid))
+
+    return ByFileOrFolder(config, log) if config.getoption("dist") == "loadfile" else None
 
 
 @pytest.hookimpl(wrapper=True)

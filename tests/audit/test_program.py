@@ -48,7 +48,7 @@ def side_by_side(work, items):
 def caught():
     """Each flawed agent on the rule that it breaks. They mostly wait, so they go side by side."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in "rules.tools", "properties.turns":  # The real 500 take most of a minute.
+        for module in "rules.builder", "properties.turns":  # The real 500 take long.
             patch.setattr(f"nanocore.audit.{module}.MAX_ROUNDS", 20)
         audits = side_by_side(lambda id: audit(agent("flawed", id), [RULES[id]], SEED), RULES)
     return {result.rule.id: result for [result] in audits}

@@ -1,5 +1,6 @@
 """The releases, taken from git. To hold a new one too, add its commit."""
 
+import compileall
 import io
 import os
 import subprocess
@@ -28,7 +29,8 @@ class Release:
 
     def python(self, *arguments, cwd=None):
         """Run Python with the released package."""
-        environment = os.environ | {"PYTHONPATH": str(self.package)}
+        paths = [str(self.package), os.environ["PYTHONPATH"]]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         environment.pop("NANOCORE_CONFIG", None)
         done = subprocess.run(
             [sys.executable, *map(str, arguments)],
@@ -53,6 +55,7 @@ def unpacked(tmp_path_factory):
         found = Release(commit, *map(tmp_path_factory.mktemp, ("workbook", "package")))
         zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(found.workbook)
         (found.workbook / "nanocore").rename(found.package / "nanocore")
+        compileall.compile_dir(found.workbook / "exercises", quiet=2)
         assert str(found.package) in found.python("-c", "import nanocore; print(nanocore.__file__)")
         return found
 
