@@ -79,6 +79,8 @@ def warm(exercise: Exercise, *trusted: Path) -> None:
         if name.partition(".")[0] not in own:
             with contextlib.suppress(Exception):
                 pkgutil.resolve_name(name)
+                if name.endswith(".Suite"):  # A learner's tests have a second pytest.
+                    importlib.import_module("nanocore.workbook.course.kit.learners_tests").session()
 
 
 def _imports(file: Path) -> Iterator[str]:
