@@ -18,7 +18,7 @@ UNUSED = """WebUIOmniboxPopup WebUIOmniboxAimPopup InitialWebUI WebUIReloadButto
     PreloadTopChromeWebUI SpareRendererForSitePerProcess AimEnabled DialMediaRouteProvider
     HttpsUpgrades LensOverlay MediaRouter NetworkTimeServiceQuerying OptimizationHints PaintHolding
     Translate"""
-LEAN = [f"--disable-features={','.join(UNUSED.split())}"]
+LEAN = ["--disable-gpu", f"--disable-features={','.join(UNUSED.split())}"]
 
 
 def find_browser():

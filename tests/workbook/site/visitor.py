@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from playwright.async_api import async_playwright
 
-from tests.browser import find_browser
+from tests.browser import LEAN, find_browser
 
 PATIENCE_MS = 600_000  # Only a failing test waits this long.
 
@@ -34,7 +34,7 @@ async def visiting(site):
     no_other_host = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
-            executable_path=find_browser(), args=[no_other_host, "--no-proxy-server"]
+            executable_path=find_browser(), args=[*LEAN, no_other_host, "--no-proxy-server"]
         )
         context = await browser.new_context(viewport={"width": 1280, "height": 900})
         context.set_default_timeout(PATIENCE_MS)
