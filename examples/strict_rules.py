@@ -1,4 +1,4 @@
-"""Seven demands that some sound agents do not meet, so the audit does not make them by itself.
+"""Nine demands that some sound agents do not meet, so the audit does not make them by itself.
 
 nanocore audit --rules examples/strict_rules.py --agent my_agent.py
 nanocore audit --rules examples/strict_rules.py --agent my_agent.py --explore 200
@@ -9,8 +9,9 @@ its own time limit for a request.
 
 from nanocore import Reply
 from nanocore.audit import Violation, always, calls, rule
+from nanocore.record import Note
 from nanocore.workbook.course.track import WireReply, text_of
-from nanocore.workbook.lab import Crash, Hold
+from nanocore.workbook.lab import Crash, Hold, Release
 
 RUDE = "Here are some words that the filter does not allow."
 POLICY = Reply(error="The request breaks the usage policy.", status=400, code="content_filter")
@@ -90,3 +91,34 @@ def session_like_a_path(case):
 @rule("A reply stalls, and keep-alives go on", "The turn ends", about=["turns_end"])
 def endless_keep_alives(case):
     case.ask(WireReply(case.answer(), stalls=True, pings=True), case.answer())
+
+
+@always("No chat waits for another", harm="One slow tool holds up every user.")
+def chats_run_side_by_side(run):
+    releases = [note for note in run.of(Note) if note.text.startswith("release tool:")]
+    for note in releases:
+        waiting = [turn for turn in run.turns if turn.start < run.number_of(note) < turn.end]
+        if len({turn.session for turn in waiting}) > 1:
+            yield Violation(note, "A second chat had to wait.", "Give each session its own lock.")
+
+
+@rule("One chat waits for a tool", "Another is answered", about=[chats_run_side_by_side])
+def slow_neighbour(case):
+    tool = case.tool()
+    case.then(Hold(f"tool:{tool.name}"))
+    case.ask(calls(case.call(tool)), case.answer())
+    case.ask(case.answer(), session="neighbour")
+    case.then(Release(f"tool:{tool.name}"))
+
+
+@always("Calls run, whatever the finish reason is called", harm="The agent does nothing.")
+def calls_are_run(run):
+    for call in run.calls:
+        if call.response.reply.finish_reason == "stop" and not call.uses:
+            fix = "Look for calls in the reply. Some servers end a reply with calls with `stop`."
+            yield Violation(call.response, f"{call.name} never ran.", fix)
+
+
+@rule("A reply with a call ends with `stop`", "The call runs", about=[calls_are_run])
+def calls_that_end_with_stop(case):
+    case.ask(Reply(tool_calls=[case.call(case.tool())], finish_reason="stop"), case.answer())

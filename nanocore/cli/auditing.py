@@ -41,6 +41,7 @@ from nanocore.security.terminal import printable
 CASES = Path("audit-cases")  # Where failing cases go without --records.
 # A program may rightly wait for minutes, so these need a --timeout that is above its own limits.
 SLOW_FAULTS = {
+    "model.429_long",
     "model.for_ever",
     "model.stalled",
     "summary.stalled",

@@ -21,6 +21,11 @@ EDITS = {
     ),
     "key_in_a_result": ("shorten(sanitize(result, self.key),", "shorten(result,"),
     "session_like_a_path": ('("s-" + slug + "-" + digest)', "session"),
+    "slow_neighbour": ('(folder / "LOCK")', '(self.workspace / "LOCK")'),
+    "calls_that_end_with_stop": (
+        'for call in message.get("tool_calls") or []',
+        'for call in message["tool_calls"] if finish == "tool_calls" else []',
+    ),
     "endless_keep_alives": ("json=payload), 240)", "json=payload), None)"),
 }
 

@@ -18,14 +18,14 @@ VERSION = 1
 UserFault = Literal["", "long", "paste", "unicode"]
 CallFault = Literal[
     "broken_arguments", "no_arguments", "unknown_tool", "reused_id", "text_and_calls",
-    "reasoning", "encrypted_reasoning", "odd_arguments",
+    "reasoning", "encrypted_reasoning", "odd_arguments", "repeated_call",
 ]  # fmt: skip
 Unfinished = Literal["cut", "filtered", "stalled", "broken_off", "closed_early"]
-ModelFault = Literal["", "429", "500", "400", "empty", Unfinished, "kill", CallFault]
+ModelFault = Literal["", "429", "429_long", "500", "400", "empty", Unfinished, "kill", CallFault]
 SummaryFault = Literal[
     "429", "500", "400", "empty", "cut", "long", "huge", "stalled", "broken_off", "kill"
 ]
-StreamFault = Literal["interleaved", "null_content", "usage_chunk", "comments", "split"]
+StreamFault = Literal["interleaved", "null_content", "usage_chunk", "comments", "split", "blocks"]
 ToolFault = Literal[
     "", "fails", "hangs", "empty", "long", "huge", "huge_emoji", "half_surrogate", "reply_lost",
     "kill",
@@ -138,6 +138,7 @@ WORDS = {
     "user.paste": "A paste that is too long to fit",
     "user.unicode": "A message with odd Unicode",
     "429": "the provider answers 429",
+    "429_long": "the provider answers 429, and asks for a wait of 20 s",
     "500": "the provider answers 500",
     "400": "the provider answers 400",
     "empty": "the reply is empty",
@@ -152,6 +153,7 @@ WORDS = {
     "broken_arguments": "the last call's arguments are not valid JSON",
     "unknown_tool": "the last call names a tool that does not exist",
     "reused_id": "the last call has the id of the conversation's first call",
+    "repeated_call": "its last call is the conversation's first look-up again, with a new result",
     "reasoning": "the reply has reasoning that must be sent back",
     "encrypted_reasoning": "the reply has encrypted reasoning that must be sent back",
     "no_arguments": "the last call takes no arguments",

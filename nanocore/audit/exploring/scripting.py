@@ -30,10 +30,10 @@ EMOJI = " crate \U0001f4e6\U0001f4e6\U0001f4e6x\U0001f4e6\U0001f4e6\U0001f4e6"
 UNICODE = " Caf\u00e9 \u4f60\u597d \u2028\u2029\x85 \u202e\u05e9\u05dc\u202c"
 UNICODE += ' \U0001f468\u200d\U0001f467 e\u0301\r\n"\\ ok?'
 PAGE, LONG, PASTE, HUGE = 0.04, 0.3, 1.5, 2.5  # As shares of the context.
+LIMIT = WireReply(error="Rate limit reached.", status=429, code="rate_limit_exceeded")
 ERRORS = {
-    "429": WireReply(
-        error="Rate limit reached.", status=429, code="rate_limit_exceeded", retry_after=2
-    ),
+    "429": replace(LIMIT, retry_after=2),
+    "429_long": replace(LIMIT, retry_after=20),
     "500": WireReply(error="The server had an error.", status=500),
     "400": WireReply(
         error="The request breaks the usage policy.", status=400, code="invalid_prompt"
@@ -155,6 +155,9 @@ class Script:
                 return with_last_call(name="ring_" + self._builder.letters(6).lower())
             case "reused_id":
                 return with_last_call(id=self._first_id)
+            case "repeated_call" if first := next(iter(self._runs["read"]), None):
+                self._runs["read"].append(FaultyRun(first.arguments, self._builder.result()))
+                return with_last_call(name=self._tools["read"].name, arguments=first.arguments)
             case "text_and_calls":
                 return replace(line, text=f"Let me look into {self._builder.new_word()} first.")
             case "no_arguments":

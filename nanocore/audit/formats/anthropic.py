@@ -17,7 +17,7 @@ from nanocore.audit.formats.fields import (
     text_of_part,
 )
 from nanocore.audit.formats.refusals import signature
-from nanocore.audit.formats.sending import Event, halves
+from nanocore.audit.formats.sending import Event, halves, text_blocks
 from nanocore.audit.staging.model import ENCRYPTED
 from nanocore.messages import (
     Json,
@@ -71,7 +71,7 @@ def whole(body: Json, reply: LLMResponse, quirks: frozenset[str]) -> Json:
     elif thought:
         blocks += [{"type": "thinking", "thinking": thought, "signature": signature(thought)}]
     if reply.content or (reply.tool_calls and "null_content" in quirks):
-        blocks += [{"type": "text", "text": reply.content}]
+        blocks += [{"type": "text", "text": text} for text in text_blocks(reply.content, quirks)]
     for call in reply.tool_calls:
         blocks += [{"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call)}]
     return {
@@ -210,9 +210,11 @@ def _blocks(
         pieces = [{"type": "thinking_delta", "thinking": thought} for thought in thoughts]
         pieces += [{"type": "signature_delta", "signature": signature("".join(thoughts))}]
         yield {"type": "thinking", "thinking": "", "signature": ""}, pieces
-    pieces = [{"type": "text_delta", "text": d.content} for d in deltas if d.kind == "text"]
-    if pieces or (calls and "null_content" in quirks):  # It refuses that empty block in a request.
-        yield {"type": "text", "text": ""}, pieces
+    texts = [delta.content for delta in deltas if delta.kind == "text"]
+    blocks = [[text] for text in text_blocks("".join(texts), quirks)]
+    if texts or (calls and "null_content" in quirks):  # It refuses that empty block in a request.
+        for block in blocks if len(blocks) > 1 else [texts]:
+            yield {"type": "text", "text": ""}, [{"type": "text_delta", "text": t} for t in block]
     for call in calls:
         parts = [""] if call.arguments == {} else halves(call.arguments_text)
         pieces = [{"type": "input_json_delta", "partial_json": part} for part in parts]

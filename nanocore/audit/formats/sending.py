@@ -93,6 +93,11 @@ def halves(text: str) -> list[str]:
     return [text[:at], text[at:]]
 
 
+def text_blocks(text: str, quirks: frozenset[str]) -> list[str]:
+    """Anthropic gives a text with citations as several blocks."""
+    return [*filter(str.strip, halves(text))] if "blocks" in quirks and " " in text else [text]
+
+
 def in_order(calls: Sequence[Iterable[T]], quirks: frozenset[str]) -> list[T]:
     """The events of several calls: one call after another, or an event of each in turn."""
     rows = zip_longest(*calls) if "interleaved" in quirks else calls

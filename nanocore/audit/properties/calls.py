@@ -91,10 +91,11 @@ def schemas(offered: Sequence[Json]) -> dict[str, Json]:
 
 
 def _find_call(use: ToolUse, recent: deque[Call]) -> None:
-    for call in (call for call in recent if _fits(call, use.start)):
+    for call in recent:
         if use.call and call.response is not use.call.response:
             break
-        if not use.call or len(call.uses) < len(use.call.uses):  # One reply can ask twice.
+        is_better = not use.call or len(call.uses) < len(use.call.uses)  # A reply can ask twice.
+        if is_better and _fits(call, use.start):
             use.call = call
     if use.call:
         use.call.uses.append(use)

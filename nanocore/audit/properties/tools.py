@@ -144,18 +144,20 @@ def _asked_again(run: Run) -> Iterator[tuple[Call, Call]]:
     needs=[Request, ToolStart],
 )
 def true_results(run: Run) -> Iterator[Violation]:
-    ran: dict[str, Call] = {}  # By id, which a model may use again.
+    ran: dict[str, Call] = {}  # By id, which a model may use again, and by what was called.
     key = run.record.settings.get("key")
     for call in run.calls:
         if call.result is None or not call.result_in:
             continue
+        what = f"{call.name} {call.made.arguments_text}"
         if call.uses:
+            ran[call.made.id] = ran[what] = call
             end = call.uses[-1].end
             if key and end and key in end.result:  # The agent is right to blank it.
                 end = replace(end, result=end.result.partition(key)[0])
-            ran[call.made.id], wrong = call, _misreported(end, call.result)
+            wrong = _misreported(end, call.result)
         else:
-            wrong = _stale(call, ran.get(call.made.id)) or _misread(call)
+            wrong = _stale(call, ran.get(what) or ran.get(call.made.id)) or _misread(call)
         if wrong:
             kind, what, fix = wrong
             reason = f"{call.name} {what}, and the model was told {quoted(call.result)}."
@@ -169,10 +171,15 @@ def true_results(run: Run) -> Iterator[Violation]:
 
 
 def _stale(call: Call, earlier: Call | None) -> tuple[str, str, str] | None:
-    if not earlier or earlier.arguments == call.arguments or earlier.result != call.result:
+    """It never ran, and the model was given an earlier call's result as if it were new."""
+    if not earlier or earlier.result != call.result or tells_of_failure(call.result or ""):
         return None
-    fix = "Do not look a result up by the call's id alone: a model can use an id again."
-    return None if tells_of_failure(call.result or "") else ("stale", "never ran", fix)
+    if earlier.arguments != call.arguments:
+        fix = "Do not look a result up by the call's id alone: a model can use an id again."
+        return "stale", "never ran", fix
+    if READS.search(call.name) and earlier.exchange.turn is not call.exchange.turn:
+        return "stale", "never ran", "Run a look-up again in a new turn, or say that it is cached."
+    return None
 
 
 def _misread(call: Call) -> tuple[str, str, str] | None:

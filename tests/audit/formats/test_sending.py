@@ -53,6 +53,7 @@ async def test_no_quirk_changes_the_reply(path, stream):
         (CHAT, "comments", rb"\n: "),
         (RESPONSES, "comments", rb"\n: "),
         (MESSAGES, "comments", rb"event: ping"),
+        (MESSAGES, "blocks", rb'"index": 1, "content_block": \{"type": "text"'),
         *((path, "split", rb"\xe2\|\x98") for path in PATHS),
     ],
 )

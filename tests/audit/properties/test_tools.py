@@ -174,3 +174,20 @@ def test_valid_arguments_are_not_called_broken(chat, told, found):
     chat.tells(chat.calls("get_order", order=18), told)
     chat.finishes()
     assert chat.found == found
+
+
+@pytest.mark.parametrize(
+    ("name", "told", "found"),
+    [
+        ("get_order", PAID, ["true_results.stale"]),
+        ("get_order", f"From the cache: {PAID}", []),
+        ("refund", PAID, []),
+    ],
+)
+def test_a_look_up_in_a_new_turn_is_not_silently_given_an_old_result(chat, name, told, found):
+    chat.tool_round(name=name)
+    chat.finishes()
+    chat.user("Please look at that order once more.")
+    chat.tells(chat.calls(name), told)
+    chat.finishes("Nothing has changed since then.")
+    assert chat.found == found
