@@ -1,4 +1,4 @@
-"""Nine demands that some sound agents do not meet, so the audit does not make them by itself.
+"""Demands that some sound agents do not meet, so the audit does not make them by itself.
 
 nanocore audit --rules examples/strict_rules.py --agent my_agent.py
 nanocore audit --rules examples/strict_rules.py --agent my_agent.py --explore 200
@@ -122,3 +122,26 @@ def calls_are_run(run):
 @rule("A reply with a call ends with `stop`", "The call runs", about=[calls_are_run])
 def calls_that_end_with_stop(case):
     case.ask(Reply(tool_calls=[case.call(case.tool())], finish_reason="stop"), case.answer())
+
+
+@rule("Anthropic's answer has two text blocks", "Both are shown", about=["true_replies"])
+def two_text_blocks(case):
+    case.ask(WireReply(case.answer(), quirks=frozenset({"blocks"})))
+
+
+@always("Each payment has an idempotency key of its own", harm="The second one is never made.")
+def equal_payments_are_both_made(run):
+    first = {}
+    for use in run.tool_uses:
+        key = use.start.arguments.get("idempotency_key")
+        if key and use.call and first.setdefault(key, use.call.made.id) != use.call.made.id:
+            fix = "Make the key from the call, and not from its arguments alone."
+            yield Violation(use.start, "It has the key of an earlier payment.", fix)
+
+
+@rule("The user orders the same thing twice", "Both are paid", about=[equal_payments_are_both_made])
+def same_payment_twice(case):
+    tool = case.tool(pays=True)
+    call = case.call(tool)
+    case.ask(calls(call), case.answer())
+    case.ask(calls(case.call(tool, **call.arguments)), case.answer())

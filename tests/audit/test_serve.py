@@ -105,7 +105,7 @@ def messages_turn(stream):
         else:
             reply = client.messages.create(messages=messages, **asked)
         if reply.stop_reason != "tool_use":
-            return reply.content[0].text, reply.usage.input_tokens
+            return "".join(block.text for block in reply.content), reply.usage.input_tokens
         call = reply.content[-1]
         result = {"type": "tool_result", "tool_use_id": call.id, "content": call.input["city"]}
         messages += [{"role": "assistant", "content": reply.content}]

@@ -11,7 +11,7 @@ from tests.audit.exploring.searches import AGENTS, LEDGER, NANOCORE
 
 with with_own_rules(Path(__file__).parents[2] / "examples/strict_rules.py") as (rules, properties):
     STRICT = {name: rule for name, rule in rules.items() if name not in RULES}
-PLAIN = AGENTS / "sound/plain.py"
+PLAIN, CLERK = AGENTS / "sound/plain.py", AGENTS / "sound/clerk.py"
 EDITS = {
     "overloaded": ("or status >= 500", "or 500 <= status < 505"),
     "refused_message": ("path.unlink()", "pass"),
@@ -26,6 +26,8 @@ EDITS = {
         'for call in message.get("tool_calls") or []',
         'for call in message["tool_calls"] if finish == "tool_calls" else []',
     ),
+    "two_text_blocks": ('words = "".join(b["text"] for', 'words = next(b["text"] for'),
+    "same_payment_twice": (".run(args)", '.run(args | {"idempotency_key": str(args)})'),
     "endless_keep_alives": ("json=payload), 240)", "json=payload), None)"),
 }
 
@@ -37,7 +39,7 @@ def edited(path, old, new, folder):
     return AgentFile(folder / path.name)
 
 
-@pytest.mark.parametrize("path", [PLAIN, NANOCORE], ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", [PLAIN, CLERK, NANOCORE], ids=lambda path: path.stem)
 def test_a_careful_agent_meets_every_demand(path):
     results = audit(AgentFile(path), STRICT.values(), properties=properties.values())
     assert [(r.verdict.verdict, r.findings) for r in results] == [("holds", [])] * len(STRICT)
@@ -45,7 +47,8 @@ def test_a_careful_agent_meets_every_demand(path):
 
 @pytest.mark.parametrize("name", STRICT)
 def test_each_rule_finds_its_bug(name, tmp_path):
-    [result] = audit(edited(PLAIN, *EDITS[name], tmp_path), [STRICT[name]])
+    path = CLERK if name == "two_text_blocks" else PLAIN  # The clerk speaks Anthropic's format.
+    [result] = audit(edited(path, *EDITS[name], tmp_path), [STRICT[name]])
     assert result.verdict.verdict == "broken"
 
 

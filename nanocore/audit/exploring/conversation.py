@@ -25,7 +25,7 @@ ModelFault = Literal["", "429", "429_long", "500", "400", "empty", Unfinished, "
 SummaryFault = Literal[
     "429", "500", "400", "empty", "cut", "long", "huge", "stalled", "broken_off", "kill"
 ]
-StreamFault = Literal["interleaved", "null_content", "usage_chunk", "comments", "split", "blocks"]
+StreamFault = Literal["interleaved", "null_content", "usage_chunk", "comments", "split"]
 ToolFault = Literal[
     "", "fails", "hangs", "empty", "long", "huge", "huge_emoji", "half_surrogate", "reply_lost",
     "kill",
