@@ -50,7 +50,9 @@ def install(wheel: Path) -> None:
     """Have Windows' own pip install the wheel, from files that this machine's pip has fetched."""
     if missing := [name for name in PROGRAMS if not shutil.which(name)]:
         raise RuntimeError(f"Not found: {', '.join(missing)}. {__doc__}")
-    if not (PYTHON / "bcryptprimitives.dll").exists():
+    if (PYTHON / "bcryptprimitives.dll").exists():
+        _boot()
+    else:
         _set_up()
     pins = ["--quiet", "--disable-pip-version-check", "-c", ROOT / "requirements.lock"]
     target = ["--platform", "win_amd64", "--python-version", VERSION, "--only-binary", ":all:"]
@@ -63,12 +65,20 @@ def install(wheel: Path) -> None:
     windows("python", "-m", "pip", "install", *offline, f"Z:{wheel}")
 
 
+def _boot() -> None:
+    """Left to itself, Wine boots for each command, which then waits for it to shut down."""
+    (HOME / "prefix").mkdir(exist_ok=True)
+    unseen = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    subprocess.run(["wineserver", "--persistent=600"], env=ENVIRONMENT, **unseen)
+    subprocess.run(["wine", "wineboot"], env=ENVIRONMENT, check=True, **unseen)
+
+
 def _set_up() -> None:
     shutil.rmtree(HOME, ignore_errors=True)
     HOME.mkdir(parents=True)
     conda = ["micromamba", "create", "--yes", "--quiet", "--platform", "win-64", "--prefix", PYTHON]
     subprocess.run([*conda, "-c", "conda-forge", f"python={VERSION}"], check=True)
-    subprocess.run(["wine", "wineboot"], env=ENVIRONMENT, check=True, capture_output=True)
+    _boot()
     windows("python", "-m", "ensurepip")
     (HOME / "random.def").write_text(RANDOM_DLL, encoding="utf-8")
     link = ["x86_64-w64-mingw32-ld", "--shared", "--entry", "0", HOME / "random.def"]
