@@ -11,21 +11,25 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 MEMORY = Path("/dev/shm")
-# These take longest, so they start first, and the short ones fill the gaps at the end.
-LONGEST = [
+# Long tests and those that wait start first. Short ones that only compute fill the gaps at the end.
+ORDER = [
     "tests/workbook/site/test_visit.py",
     "tests/release/",
-    "tests/workbook/test_exercises.py",
     "tests/workbook/grading/",
     "tests/workbook/course/",
     "tests/audit/",
     "tests/cli/",
     "tests/channels/",
     "tests/workbook/test_",
+    "tests/workbook/logs/",
+    "tests/record/",
+    "tests/agent/",
     "lessons/",
 ]
 # The files of such a folder go to one worker, since they share what is slow to set up.
 TOGETHER = ["tests/release/", "tests/workbook/grading/"]
+# A worker with only two tests left takes on more, which would wait for the long visit to end.
+TOGETHER += ["tests/workbook/site/"]
 
 
 def pytest_configure(config):
@@ -48,8 +52,8 @@ def keep_temporary_files_in_memory(config):
 
 @pytest.hookimpl(optionalhook=True, wrapper=True)
 def pytest_xdist_auto_num_workers():
-    """One more than there are cores, since tests also wait."""
-    return (yield) + 1
+    """Two more than there are cores, since tests also wait."""
+    return (yield) + 2
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -77,6 +81,6 @@ def pytest_collection():
 
 def pytest_collection_modifyitems(items):
     def rank(item):
-        return [*map(item.nodeid.startswith, LONGEST), True].index(True)
+        return [*map(item.nodeid.startswith, ORDER), True].index(True)
 
     items.sort(key=rank)
