@@ -34,7 +34,7 @@ def test_nanocore_survives_random_cases_over_http():
 
 
 def test_failures_with_one_cause_are_reported_once_and_shrunk():
-    found = explore(lab.Runtime(), 12, faults=["tool.kill", "user.long"], properties=[never_killed])
+    found = explore(lab.Runtime(), 30, faults=["tool.kill", "user.long"], properties=[never_killed])
     [bug] = found.bugs
     assert found.failed > 1
     assert bug.case.messages == (UserMessage(replies=(ModelReply((ToolCall(fault="kill"),)),)),)
