@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from nanocore.security import secrets
 from tests.loopback import keep_local
+from tests.small_process import prepare
 
 # A shell's background job ignores Ctrl-C, and so would every process that a test sends it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -36,7 +37,7 @@ def in_a_small_process():
     """Calls a function in a new Python. For one that forks often: this one has imported so much
     that each fork of it costs a third more.
     """
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), keep_local) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), prepare) as pool:
         yield lambda *call, **options: pool.submit(*call, **options).result()
 
 
