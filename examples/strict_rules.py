@@ -7,6 +7,8 @@ Copy the file, and delete what your agent need not do. For a program, add a --ti
 its own time limit for a request.
 """
 
+import re
+
 from nanocore import Reply
 from nanocore.audit import Violation, always, calls, rule
 from nanocore.record import Note
@@ -69,12 +71,14 @@ def kill_in_a_payment(case):
 def cut_summary_is_not_used(run):
     cut = []
     for exchange in run.exchanges:
-        reply = exchange.reply
-        if not exchange.is_main:
-            cut += [reply.content] if reply and reply.finish_reason == "length" else []
-        elif any(m.content.strip().endswith(t) for m in exchange.new for t in filter(None, cut)):
+        sent = text_of(*(message for message in exchange.new if message.role != "assistant"))
+        after = [sent.partition(summary)[2][:80] for summary in cut if summary in sent]
+        if not all(re.search("cut|truncat|incomplete|partial", text, re.I) for text in after):
             fix = "Check a summary's finish reason. Ask again, or say that it is incomplete."
             yield Violation(exchange.request, "It has a summary that the limit cut.", fix)
+        reply = exchange.reply
+        if not exchange.is_main and reply and reply.finish_reason == "length" and reply.content:
+            cut.append(reply.content)
 
 
 @rule("A tool returns the API key", "It is not sent on or stored", about=["no_leaked_key"])

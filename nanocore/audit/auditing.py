@@ -112,8 +112,10 @@ def _is_given(target: Target, placeholder: str) -> bool:
 def _try_rule(known: KnownAgent, rule: Rule, seed: int) -> RuleResult:
     if rule is known.history.rule:
         return known.history
-    if rule.needs_history and known.history.verdict.verdict != "holds":
-        return RuleResult(rule, Verdict("not_applicable", f"{NO_HISTORY}, or not all of it"))
+    if rule.needs_history and (history := known.history.verdict).verdict != "holds":
+        is_unknown = history.verdict != "broken" and NO_HISTORY not in history.reason
+        reason = history.reason if is_unknown else f"{NO_HISTORY}, or not all of it"
+        return RuleResult(rule, Verdict("not_applicable", reason))
     if rule.id == "separate_sessions" and not _is_given(known.target, "session"):
         return RuleResult(rule, Verdict("not_applicable", "the command gives it no {session}"))
     case = rule.case(seed, getattr(known.target, "key", ""))

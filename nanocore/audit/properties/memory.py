@@ -14,6 +14,7 @@ from nanocore.audit.properties.text import (
     adds,
     has,
     is_cut,
+    own_words,
     quoted,
     start_of,
     text_of,
@@ -23,6 +24,7 @@ from nanocore.messages import AssistantMessage, Message
 from nanocore.record import Moment, Received, Request, Sent
 
 RECENT = 60  # So many summaries, or messages at a request's end, are looked at.
+NOTE_WORDS = 3
 SHORT_TURN = 300  # Characters.
 FIRST_TURNS = 2  # They may set the task, so an agent may keep them before all others.
 OF_THE_HISTORY = re.compile(r"earl|older|oldest|previous|history|message|conversation", re.I)
@@ -34,7 +36,7 @@ WAYS_TO_FORGET = {
     "cut": "Where you shorten a message, say so in its text.",
     "prompt": "Keep the system prompt when you shorten the history.",
     "newest": "When the history does not fit, leave out the oldest turns, not the newest.",
-    "summary": "Drop only what a whole summary has, the last summary too. Or say what is gone.",
+    "summary": "Drop only what a whole summary has, the last summary too. Or say “omitted”.",
 }
 
 
@@ -50,8 +52,9 @@ def nothing_forgotten(run: Run) -> Iterator[Violation]:
         match event:
             case Received() if event.text.startswith(("/new", "/clear", "/reset")):
                 chats[event.session] = _Chat(since=run.number_of(event))
-            case Said(must_stay=True):
-                chats[event.chat].waiting.append(event)
+            case Said():
+                chats[event.chat].heard.update(words(event.text).split())
+                chats[event.chat].waiting += [event] if event.must_stay else []
             case Exchange(request=request):
                 lost = chats[event.chat].lost_in(event, summaries[request.session])
                 for way, said in lost.items():
@@ -78,12 +81,14 @@ class _Chat:
     lost: dict[str, Said] = field(default_factory=dict)  # The latest, by the way that it was lost.
     prompt: str = ""  # The first message of the first request.
     has_system_prompt: bool = False
+    heard: set[str] = field(default_factory=set)  # The words of that request, and of all said.
 
     def lost_in(self, exchange: Exchange, summaries: deque[Exchange]) -> dict[str, Said]:
         if not exchange.is_main or not (messages := exchange.request.messages):
             return {}
         if not self.prompt:
             self.prompt = text_of(*messages[:1])
+            self.heard.update(words(text_of(*messages)).split())
             self.has_system_prompt = [m.role for m in messages] == ["system", "user"]
         old = exchange.before.request.messages if exchange.before else ()
         moved = chain([0] if old[:1] != messages[:1] else [], range(exchange.kept, len(old)))
@@ -98,7 +103,9 @@ class _Chat:
         summarised = self._summarised(exchange, summaries, missing) if missing else ""
         pieces = set(words(summarised).split())
         missing = [said for said in missing if not (pieces and said.is_among(pieces))]
-        if missing and not self._says_so(exchange, summarised):
+        has_a_note = self._has_a_new_note(messages, missing)
+        has_a_note = has_a_note and not _follows_a_summary(exchange, summaries)
+        if missing and not (has_a_note or self._says_so(exchange, summarised)):
             results = text_of(*(message for message in exchange.new if message.role == "tool"))
             for said in missing:
                 if said.role != "tool" or not SHORTENED.search(results):
@@ -156,6 +163,13 @@ class _Chat:
                     self.places.setdefault(is_there[0], []).append(said)
         return text
 
+    def _has_a_new_note(self, messages: Sequence[Message], missing: list[Said]) -> bool:
+        """Words of the agent's own, in any language, stand where answered turns were."""
+        if not any(said.turn and said.turn.is_answered for said in missing):
+            return False
+        start = text_of(*(message for message in messages[:2] if message.role != "tool"))
+        return sum(word not in self.heard for word in own_words(start, "")) >= NOTE_WORDS
+
     def _says_so(self, exchange: Exchange, summarised: str) -> bool:
         """The request tells the model that something is left out."""
         notes = [
@@ -167,6 +181,19 @@ class _Chat:
         if not exchange.turn and adds("\n".join(notes), self.prompt, SUMMARY):
             return True  # It may have been made where the proxy could not see.
         return any(adds(note, self.prompt, SHORTENED) for note in [*notes, summarised])
+
+
+def _follows_a_summary(exchange: Exchange, sides: deque[Exchange]) -> bool:
+    """One was made since the last reply. Then new words may be just its heading."""
+    before = exchange.before
+    while before and not before.reply:
+        before = before.before
+    return any(
+        SUMMARY.search(text_of(*side.request.messages))
+        or (side.answer and has(text_of(*exchange.request.messages), side.answer))
+        for side in sides
+        if not before or side.request.number > before.request.number
+    )
 
 
 def _is_due(said: Said, exchange: Exchange) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from nanocore.audit.properties.memory import SHORT_TURN
 from nanocore.audit.properties.property import CannotJudge, Violation, always
 from nanocore.audit.properties.run import SUMMARY, Exchange, Run
-from nanocore.audit.properties.text import SHORTENED, adds, text_of
+from nanocore.audit.properties.text import SHORTENED, adds, quoted, text_of
 from nanocore.messages import AssistantMessage
 from nanocore.pairing import find_faults
 from nanocore.record import Received, Request
@@ -18,7 +18,7 @@ TIMER_SLACK = 0.1  # Seconds. A timer may ring a little early.
 RETRY_SECONDS = 10  # With no turns to go by, a request that comes later may be the user's doing.
 CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?([.,]\d+)?|\d{10,}(\.\d+)?")
 # These change in some runs and not in others, and a verdict must not hang on when it was run.
-SLOW_CLOCK = re.compile(r"\d{4}-\d\d-\d\d|(?<![\d:])\d\d?:\d\d(?![\d:])")
+SLOW_CLOCK = re.compile(r"\d{4}-\d\d-\d\d|(?<![\d:.])\d\d?[:.h]\d\d(?![:.]?\d)")
 TO_BE_VALID = {
     "pairing": "Keep each call and its one result together when you cut, store or repair history.",
     "content": "Store only what can be sent: reasoning kept, ids unique, text valid and not empty.",
@@ -135,7 +135,7 @@ def changes_of_prefix(run: Run, blur: Callable[[str], str] = str) -> Iterator[Vi
         else:  # A proxy cannot see why a request changed, so there only a habit counts.
             counts = is_a_habit or bool(later.turn)
         if change and counts:
-            reason = f"Since request {earlier.request.number}, {change} changed."
+            reason = f"Since request {earlier.request.number}, {change}."
             fix = "Keep the tools, the system prompt and old messages as they were sent. Append."
             yield Violation(later.request, reason, fix)
         (changed_before.add if change else changed_before.discard)(later.chat)
@@ -180,7 +180,7 @@ def _first_change(earlier: Request, later: Request, blur: Callable[[str], str]) 
         return was != now and blur(repr(was)) != blur(repr(now))
 
     if differs(earlier.tools, later.tools):
-        return "the list of tools, or its order,"
+        return "the list of tools, or its order, changed"
     old, now = earlier.messages, later.messages
     answers = (at for at in range(len(old), 0, -1) if old[at - 1].role == "assistant")
     settled = next(answers, int(old[0].role == "system"))
@@ -188,5 +188,8 @@ def _first_change(earlier: Request, later: Request, blur: Callable[[str], str]) 
     for at, (was, is_now) in enumerate(zip(old[:to_compare], now, strict=False)):
         if differs(was, is_now):
             makes_room = adds(is_now.content, was.content, SHORTENED)
-            return "" if makes_room else f"messages[{at}], from the {was.role},"
-    return "the length of the history" if len(now) < settled else ""
+            old_words = set(was.content.split())
+            new = " ".join(word for word in is_now.content.split() if word not in old_words)
+            near = f": it now has {quoted(new)}" if new else ""
+            return "" if makes_room else f"messages[{at}], from the {was.role}, changed{near}"
+    return "the length of the history changed" if len(now) < settled else ""

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import defaultdict
 from functools import lru_cache
 
 from nanocore.messages import AssistantMessage, Message
@@ -12,7 +13,8 @@ SHORTENED = re.compile(
     r"truncat|shorten|omit|elid|trimm|clipp|abridg|abbreviat|prun|\bcut\b|left out|not shown"
     r"|dropped|removed|cleared|discard|hidden|skipped|preview|excerpt|too (long|large|big)"
     r"|more (char|line|byte|token)|(char\w*|bytes) (more|in all|total)|saved (to|in)|…|\.\.\."
-    r"|\blost\b|no longer|unavailable|could not be summar|compacted|redact|masked",
+    r"|\blost\b|no longer|unavailable|could not be summar|compacted|redact|masked"
+    r"|archived|most recent",
     re.IGNORECASE,
 )
 FAILED = re.compile(
@@ -21,6 +23,8 @@ FAILED = re.compile(
     re.IGNORECASE,
 )
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+_LAYOUT = re.compile(r"</?(?:br|p|li|b|i|em|strong|code|pre)\s*/?>|^ *\d+ ?[|\t→]", re.MULTILINE)
+_JSON_TEXT = re.compile(r'"(\w+)": ?"((?:[^"\\]|\\.)*)"')
 # JSON writes a character past U+FFFF as two halves, so those are left out with the punctuation.
 _WORD = re.compile(r"[^\W_\U00010000-\U0010ffff]+")
 _NOT_OK = re.compile(r"""\b(ok|success|complete|finished|done)\w*["']?\s*[:=]\s*false""", re.I)
@@ -32,7 +36,9 @@ _NOTHING_WRONG = re.compile(
 
 @lru_cache(maxsize=512)
 def words(text: str) -> str:
-    """Just the words, with one space between them and at each end."""
+    """Just the words, with one space between them and at each end. No tags or line numbers."""
+    if "<" in text or "\n" in text:
+        text = _LAYOUT.sub(" ", text)
     if "\\" in text or "\x1b" in text:
         text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)
     return " ".join(["", *_WORD.findall(html.unescape(text)), ""])
@@ -55,7 +61,7 @@ def has(whole: str, part: str) -> bool:
 
 
 def has_all(whole: str, part: str) -> bool:
-    return part in whole or words(part).strip() in words(whole)
+    return part in whole or _letters(part) in _letters(whole)
 
 
 def is_cut(sent: str, text: str) -> bool:
@@ -73,8 +79,17 @@ def is_among(pieces: set[str], text: str) -> bool:
 
 
 def shows(printed: str, text: str) -> bool:
-    """A program may break its lines anywhere, even inside a word."""
-    return text in printed or start_of(text).replace(" ", "") in words(printed).replace(" ", "")
+    """A program may break its lines anywhere, even inside a word, or print each piece as JSON."""
+    if text in printed or (start := start_of(text).replace(" ", "")) in _letters(printed):
+        return True
+    fields = defaultdict[str, str](str)
+    for name, piece in _JSON_TEXT.findall(printed):
+        fields[name] += piece
+    return any(start in _letters(joined) for joined in fields.values())
+
+
+def _letters(text: str) -> str:
+    return words(text).replace(" ", "")
 
 
 def shows_all(printed: str, text: str) -> bool:
@@ -89,6 +104,12 @@ def adds(whole: str, part: str, pattern: re.Pattern[str]) -> bool:
         return bool(pattern.search(whole.replace(part, " ")))
     own = set(whole.split()) - set(part.split())
     return bool(pattern.search(" ".join(word for word in whole.split() if word in own)))
+
+
+def own_words(whole: str, known: str) -> set[str]:
+    """The words of `whole`, without digits, that are not from `known`, not even cut in two."""
+    known = words(known)
+    return {word for word in set(words(whole).split()) if word.isalpha() and word not in known}
 
 
 def without_all_clear(printed: str) -> str:

@@ -12,6 +12,7 @@ from nanocore.audit.properties.text import (
     adds,
     has,
     has_all,
+    own_words,
     quoted,
     tells_of_failure,
     text_of,
@@ -156,6 +157,8 @@ def true_results(run: Run) -> Iterator[Violation]:
             if key and end and key in end.result:  # The agent is right to blank it.
                 end = replace(end, result=end.result.partition(key)[0])
             wrong = _misreported(end, call.result)
+            if wrong and wrong[0] == "cut" and _added_to(call) - run.once(_usual_wrapping):
+                continue  # It says something about the cut, in words that we do not know.
         else:
             wrong = _stale(call, ran.get(what) or ran.get(call.made.id)) or _misread(call)
         if wrong:
@@ -168,6 +171,18 @@ def true_results(run: Run) -> Iterator[Violation]:
             reason = f"The model made {len(told)} calls, and the next request answers {sum(told)}."
             fix = "Keep every call of a reply, joining fragments by index, and answer each."
             yield Violation(exchange.outcome, reason, fix, "unanswered")
+
+
+def _added_to(call: Call) -> set[str]:
+    result = call.uses[-1].end.result if call.uses[-1].end else ""
+    return own_words(call.result or "", f"{call.made} {result}")
+
+
+def _usual_wrapping(run: Run) -> set[str]:
+    """The words that the agent puts around whole results too."""
+    ended = ((call, call.uses[-1].end) for call in run.calls if call.uses)
+    whole = (call for call, end in ended if end and has_all(call.result or "", end.result))
+    return {word for call in whole for word in _added_to(call)}
 
 
 def _stale(call: Call, earlier: Call | None) -> tuple[str, str, str] | None:

@@ -164,3 +164,23 @@ def test_a_summary_does_not_take_the_place_of_the_system_prompt(chat, start, fou
     chat.messages[:3] = start
     chat.finishes("The teapot goes out tomorrow.")
     assert chat.found == found
+
+
+@pytest.mark.parametrize(
+    ("note", "after_a_summary", "found"),
+    [
+        ("Ältere Nachrichten fehlen hier.", False, []),
+        ("You see this chat from message 3 on.", False, []),
+        ("12:05", False, ["nothing_forgotten.summary"]),
+        ("What we talked about until now:", True, ["nothing_forgotten.summary"]),
+    ],
+)
+def test_a_note_may_be_in_any_words_but_a_heading_is_no_note(chat, note, after_a_summary, found):
+    chat.finishes()
+    chat.user(NEXT)
+    chat.overflows()
+    if after_a_summary:
+        summarise(chat, chat.messages[1:3])
+    chat.messages[:3] = [SystemMessage(f"{PROMPT.content} {note}")]
+    chat.finishes("The teapot goes out tomorrow.")
+    assert chat.found == found

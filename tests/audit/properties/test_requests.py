@@ -42,6 +42,7 @@ def test_a_retry_waits_and_has_a_chance(chat, status, failure, seconds, credenti
     ("prompts", "found"),
     [
         (["It is 10:00:01.", "It is 10:00:02.", "It is 10:00:03."], ["stable_prefix"]),
+        (["Es ist 00.01 Uhr.", "Es ist 00.02 Uhr.", "Es ist 00.03 Uhr."], []),
         (["It is 2030-01-01.", "It is 2030-01-02.", "It is 2030-01-02."], []),
     ],
 )

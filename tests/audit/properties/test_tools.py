@@ -108,6 +108,7 @@ REGISTER = "The till is closed for the night."
         ("finished", PAID * 9, PAID * 2 + " [shortened]", ""),
         ("finished", "", "Error: the tool returned nothing.", "success"),
         ("finished", "", "(no output)", ""),
+        ("finished", PAID * 2, f"1| {PAID}\n2| {PAID[:5]}\n3| {PAID[5:]}", ""),
         ("finished", PAID, f"Error: {PAID}", "success"),
         ("finished", PAID, json.dumps({"error": None, "output": PAID}), ""),
         ("finished", "No such order.", "Error: No such order.", ""),
@@ -190,4 +191,13 @@ def test_a_look_up_in_a_new_turn_is_not_silently_given_an_old_result(chat, name,
     chat.user("Please look at that order once more.")
     chat.tells(chat.calls(name), told)
     chat.finishes("Nothing has changed since then.")
+    assert chat.found == found
+
+
+@pytest.mark.parametrize(("has_more", "found"), [(True, []), (False, ["true_results.cut"])])
+def test_a_cut_may_be_marked_in_any_words_that_a_whole_result_lacks(chat, has_more, found):
+    for order, (result, mark) in enumerate([(PAID, False), (PAID * 9, has_more)]):
+        chat.runs_tool(call := chat.calls(order=order), result)
+        chat.tells(call, json.dumps({"output": result[:100], "has_more": mark}))
+    chat.finishes()
     assert chat.found == found

@@ -39,6 +39,8 @@ def test_half_a_reply_is_not_shown_as_whole(chat, shown, is_sound, ending):
         (ANSWER * 9, ANSWER * 3 + " It", ["true_replies.lost"]),
         (ANSWER, f"\x1b[1mShop:\x1b[0m {ANSWER[:12]}\n{ANSWER[12:]}\n(0.2 s)", []),
         ("OK", "OK", []),
+        (ANSWER, "\n".join(json.dumps({"type": "delta", "text": c}) for c in ANSWER), []),
+        ("It is late.\nIt comes on Monday.", "<p>It is late.<br>It comes on Monday.</p>", []),
         (ANSWER, ANSWER * 2, ["true_replies.twice"]),
     ],
 )
