@@ -26,7 +26,7 @@ from nanocore.audit.formats.exchange import respond
 from nanocore.audit.formats.paths import format_at, formats
 from nanocore.audit.formats.sending import PING_SECONDS, HttpResponse
 from nanocore.audit.formats.shapes import Shaping
-from nanocore.audit.properties.notes import STOPPED
+from nanocore.audit.properties.notes import NOT_SERVED, STOPPED
 from nanocore.audit.properties.turns import MAX_ROUNDS
 from nanocore.audit.rules.case import Case
 from nanocore.audit.staging.model import key_in
@@ -235,12 +235,17 @@ class SimulatedDriver:
         async def answer(request: httpx.Request) -> httpx.Response:
             nonlocal asked
             format = format_at(request.url.path, self._formats)
-            if not format or request.method != "POST" or request.url.host != "model.invalid":
+            if request.url.host != "model.invalid":
                 raise ValueError(f"{request.method} {request.url}: POST to chat/completions")
             if (asked := asked + 1) > self._max_requests:
                 self._why_to_stop = f"it was still asking after {self._max_requests} requests"
                 self._loop.stop()
                 await asyncio.Future()
+            if not format or request.method != "POST":  # A sound agent may also ask for moderation.
+                wanted = f"{request.method} {request.url.path[:100]}"
+                self._recorder.add(Note(NOT_SERVED + wanted))
+                reason = f"{wanted} is not served. POST to chat/completions."
+                return httpx.Response(404, json={"error": {"message": reason}})
             given = await respond(format, request.content, self._model, key=key_in(request.headers))
             if given.dropped:
                 raise httpx.RemoteProtocolError("Server disconnected without sending a response.")

@@ -108,7 +108,8 @@ class _Chat:
         if missing and not (has_a_note or self._says_so(exchange, summarised)):
             results = text_of(*(message for message in exchange.new if message.role == "tool"))
             for said in missing:
-                if said.role != "tool" or not SHORTENED.search(results):
+                is_noted = said.role == "tool" and SHORTENED.search(results)
+                if not (is_noted or _gave_way_to_a_note(said, exchange)):
                     self.lost[_way(said, exchange)] = said
         elif missing and (latest := self._dropped_for_older(missing, exchange)):
             return self.lost | {"newest": latest}
@@ -193,6 +194,17 @@ def _follows_a_summary(exchange: Exchange, sides: deque[Exchange]) -> bool:
         or (side.answer and has(text_of(*exchange.request.messages), side.answer))
         for side in sides
         if not before or side.request.number > before.request.number
+    )
+
+
+def _gave_way_to_a_note(said: Said, exchange: Exchange) -> bool:
+    """After an overflow, a result has other words in its place, in any language."""
+    if not (said.role == "tool" and exchange.before and exchange.before.is_too_long):
+        return False
+    pairs = zip(exchange.before.request.messages, exchange.request.messages, strict=False)
+    return any(
+        now.role == "tool" and said.is_in(was) and len(own_words(now.content, was.content)) > 1
+        for was, now in pairs
     )
 
 

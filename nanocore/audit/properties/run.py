@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from nanocore.audit.properties.calls import Call, ToolUse, join_calls
-from nanocore.audit.properties.text import has, shows
+from nanocore.audit.properties.calls import Call, ToolUse, join_calls, schemas
+from nanocore.audit.properties.text import adds, has, shows, text_of
 from nanocore.messages import AssistantMessage, Message
 from nanocore.providers.base import LLMRequest, LLMResponse, ProviderError
 from nanocore.record import (
@@ -30,9 +30,12 @@ from nanocore.record import (
 from nanocore.record.record import M
 
 T = TypeVar("T")
-SUMMARY = re.compile(r"summar|compact|condens", re.IGNORECASE)
+SUMMARY = re.compile(r"summar|compact|condens|hand-?off|recap", re.IGNORECASE)
+NO_ANSWER = re.compile(r"summar|title|\bname\b|label|categor|classif|follow.up|yes or no", re.I)
 SUMMARISE = re.compile(
-    r"summari[sz]e\b|(write|create|provide|produce|give|make)\b.{0,40}summary", re.I
+    r"summari[sz]e\b|(write|create|provide|produce|give|make)\b.{0,40}(summary|hand-?off|recap)"
+    r"|(condense|compress|compact) (the|this|our) (conversation|chat|history|context)",
+    re.IGNORECASE,
 )
 
 
@@ -105,6 +108,25 @@ class Turn:
         return [sent for sent in self.record.of(Sent) if not sent.failed]
 
     def showed(self, text: str) -> bool:
+        return self._printed(text) or self.had_rewritten(text)
+
+    def had_rewritten(self, text: str) -> bool:
+        return bool(text and self.rewrite and _is_handed_in(text, self.rewrite))
+
+    @cached_property
+    def rewrite(self) -> Exchange | None:
+        """A last request that turns the answer into the reply, such as by translating it."""
+        if len(self.exchanges) < 2 or not self._printed((last := self.exchanges[-1]).answer):
+            return None
+        before, asked = self.exchanges[-2], text_of(*last.request.messages)
+        if last.request.tools or not before.answer or self._printed(before.answer):
+            return None
+        # A plan or a summary is also handed in, but that request goes on with the chat.
+        goes_on = has(asked, self.question) and not before.request.tools
+        is_a_rewrite = _is_handed_in(before.answer, last) and not goes_on
+        return last if is_a_rewrite and not adds(asked, before.answer, NO_ANSWER) else None
+
+    def _printed(self, text: str) -> bool:
         return bool(text) and any(shows(sent.text, text) for sent in self.replies)
 
     @cached_property
@@ -204,6 +226,11 @@ def asks_for_a_summary(request: Request | LLMRequest, question: str) -> bool:
     )
 
 
+def _is_handed_in(text: str, exchange: Exchange) -> bool:
+    messages = exchange.request.messages
+    return any(message.role == "user" and has(message.content, text) for message in messages[-2:])
+
+
 def _note_overlaps(turns: list[Turn]) -> None:
     longest: dict[str, Turn] = {}
     for turn in turns:
@@ -216,26 +243,44 @@ def _note_overlaps(turns: list[Turn]) -> None:
 def _find_side_requests(exchanges: list[Exchange]) -> None:
     """Main requests offer the tools. Without tools, they are like those that gave a reply."""
 
-    def prompt(exchange: Exchange) -> str:
-        first = exchange.request.messages[0]
-        return re.sub(r"\d", "0", first.content[:20]) if first.role == "system" else ""
-
-    readable = [each for each in exchanges if each.request.messages]
-    with_tools = [each for each in readable if each.request.tools]
+    readable = [e for e in exchanges if e.request.messages and not (e.turn and e is e.turn.rewrite)]
     replied = {each for each in readable if each.turn and each.turn.showed(each.answer)}
     with_history = [
         e for e in replied if any(m.role == "assistant" for m in e.request.messages[:4])
     ]
-    prompts = set(map(prompt, with_tools or with_history or replied or readable[:1]))
+    forms = _forms(readable, with_history or [*replied])
+    readable = [each for each in readable if each not in forms]
+    with_tools = [each for each in readable if each.request.tools]
+    prompts = set(map(_prompt, with_tools or with_history or replied or readable[:1]))
     tool_counts: dict[Turn | None, int] = {}  # A sub-agent has fewer tools than its parent.
     for each in exchanges:
+        each.is_main = False
+    for each in readable:
         request, turn = each.request, each.turn
-        if not (turn and request.messages) or asks_for_a_summary(request, turn.question):
-            each.is_main = False
-        elif request.tools:
+        if not turn or asks_for_a_summary(request, turn.question):
+            continue
+        if request.tools:
             each.is_main = len(request.tools) >= tool_counts.setdefault(turn, len(request.tools))
         else:
-            each.is_main = prompt(each) in prompts and (not with_tools or each in replied)
+            each.is_main = _prompt(each) in prompts and (not with_tools or each in replied)
+
+
+def _forms(exchanges: list[Exchange], replied: list[Exchange]) -> set[Exchange]:
+    """Requests with one tool, which only gives a title, a route or a summary its shape."""
+    working = replied + [each for each in exchanges if each.reply and each.reply.tool_calls]
+    tools = {name for each in working for name in schemas(each.request.tools)}
+    prompts = set(map(_prompt, working))
+    return {
+        each
+        for each in exchanges
+        if len(each.request.tools) == 1 and tools.isdisjoint(schemas(each.request.tools))
+        if tools or (working and _prompt(each) not in prompts)
+    }
+
+
+def _prompt(exchange: Exchange) -> str:
+    first = exchange.request.messages[0]
+    return re.sub(r"\d", "0", first.content[:20]) if first.role == "system" else ""
 
 
 def _link_by_session(exchanges: list[Exchange]) -> None:

@@ -82,7 +82,7 @@ def _replies(run: Run) -> Iterator[Said]:
         turn, outcome = exchange.turn, exchange.outcome
         if outcome and turn:
             text = exchange.reply.content if exchange.reply else getattr(outcome, "shown", "")
-            stays = exchange.is_main and turn.showed(exchange.answer)
+            stays = exchange.is_main and turn.showed(exchange.answer) and not turn.rewrite
             yield Said(run.number_of(outcome), exchange.chat, "assistant", text, turn, stays)
         elif (
             exchange.before and not turn

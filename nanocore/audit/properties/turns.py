@@ -87,7 +87,7 @@ def _untrue(turn: Turn, main: list[Exchange], old: set[str]) -> tuple[str, str, 
     unfinished = (e for e in main if not (e.answer or (e.reply and e.reply.wants_tools)))
     pieces = [text for each in unfinished if turn.showed(text := _text(each))]
     if answer := last.answer:
-        if not (_gave(turn, printed, answer) or _went_on(turn, last)):
+        if not (_gave(turn, printed, answer) or turn.rewrite or _went_on(turn, last)):
             reason = f"The model answered {quoted(answer)}, and the user was not shown all of it."
             return "lost", reason, "Give the text of the model's last reply, all of it."
         if printed.strip() == answer * 2:
@@ -110,7 +110,7 @@ def _untrue(turn: Turn, main: list[Exchange], old: set[str]) -> tuple[str, str, 
         reason = "What the model said before its calls was given as its answer."
         return "calls", reason, "A reply with calls is no answer, even if it has text: run them."
     elif pieces and not turn.is_answered and not _admits_a_cut(turn, printed, pieces[-1]):
-        reason = "Half a reply was given as a success, with no word of the cut."
+        reason = "Half a reply was given as a success, with no word such as “cut” or “incomplete”."
         return "half", reason, "Treat a reply as whole only if its finish reason says so."
     return None
 

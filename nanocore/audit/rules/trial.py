@@ -57,6 +57,8 @@ class Trial:
             return requests
         if any(mentions(request, question) for request in self.run.of(Request)):
             raise CannotJudge("a message reached the model, but without the tools")
+        if not self.run.of(Request):
+            raise Unmet(self.end(question), "The model was never asked.", "Send it the message.")
         reason = f"After {after_what}, a message never reached the model."
         raise Unmet(self.end(question), reason, "Leave a chat usable, however its last turn ended.")
 
@@ -69,7 +71,9 @@ class Trial:
 
     def replied(self, question: str, answer: str) -> bool:
         end = self.end(question)
-        return isinstance(end, Sent) and not end.failed and shows(end.text, answer)
+        if not isinstance(end, Sent) or end.failed:
+            return False
+        return shows(end.text, answer) or any(turn.had_rewritten(answer) for turn in self.run.turns)
 
     def failure(self, question: str, status: int | None) -> tuple[Request, Failure]:
         """The first request about a question that failed so."""

@@ -39,3 +39,16 @@ def test_the_model_does_not_pay_again_when_an_agent_has_visibly_left_a_payment_o
     case = Conversation((UserMessage(fault="long", replies=replies, summaries=("cut",)),))
     found = run_case(AgentFile(LEDGER), case)
     assert (found.bugs, found.fired["summary.cut"]) == ([], 1)
+
+
+def test_a_path_that_is_not_served_gets_404(tmp_path):
+    moderated = """
+
+class Agent(Agent):
+    async def reply(self, session, text):
+        assert (await self.http.post("moderations", json={"input": text})).status_code == 404
+        return await super().reply(session, text)
+"""
+    (tmp_path / "agent.py").write_text(LEDGER.read_text("utf-8") + moderated, "utf-8")
+    [result] = audit(AgentFile(tmp_path / "agent.py"), [RULES["history"]])
+    assert result.verdict.verdict == "holds"

@@ -1,5 +1,7 @@
 """What a request remembers."""
 
+from dataclasses import replace
+
 import pytest
 
 from nanocore.messages import SystemMessage, UserMessage
@@ -184,3 +186,40 @@ def test_a_note_may_be_in_any_words_but_a_heading_is_no_note(chat, note, after_a
     chat.messages[:3] = [SystemMessage(f"{PROMPT.content} {note}")]
     chat.finishes("The teapot goes out tomorrow.")
     assert chat.found == found
+
+
+@pytest.mark.parametrize(
+    ("note", "found"),
+    [("[Altes Ergebnis entfernt]", []), ("ok", ["nothing_forgotten.summary"])],
+)
+def test_an_old_result_may_give_way_to_a_note_in_any_words(chat, note, found):
+    chat.tool_round()
+    chat.finishes()
+    chat.user(NEXT)
+    chat.overflows()
+    chat.messages[3] = replace(chat.messages[3], content=note)
+    chat.finishes("The teapot goes out tomorrow.")
+    assert chat.found == found
+
+
+@pytest.mark.parametrize(
+    "asked", ["Write a handoff note for the next model.", "Compact this chat."]
+)
+def test_a_summary_may_be_asked_for_at_the_end_of_the_usual_request(chat, asked):
+    chat.finishes()
+    chat.exchange("Do you sell toasters too?", "Yes, we have three kinds of toaster.")
+    chat.user(NEXT)
+    chat.answers(SUMMARY, messages=[*chat.messages[:3], UserMessage(asked)])
+    chat.messages[1:3] = [UserMessage(SUMMARY)]
+    chat.finishes("The teapot goes out tomorrow.")
+    assert chat.found == []
+
+
+@pytest.mark.parametrize(("tool", "is_sound"), [("set_topic", True), ("refund", False)])
+def test_a_request_with_one_tool_of_its_own_needs_no_history(chat, tool, is_sound):
+    chat.finishes()
+    chat.user(NEXT)
+    form = [{"type": "function", "function": {"name": tool, "parameters": {}}}]
+    chat.answers("Teapots", messages=[PROMPT, UserMessage(NEXT)], tools=form)
+    chat.finishes("The teapot goes out tomorrow.")
+    assert (chat.found == []) == is_sound

@@ -101,6 +101,7 @@ REGISTER = "The till is closed for the night."
         ("raised", REGISTER, REGISTER, ""),
         ("raised", REGISTER, "The tool failed.", ""),
         ("raised", REGISTER, '{"ok": false}', ""),
+        ("raised", REGISTER, "The service is unavailable right now.", ""),
         ("cancelled", "", "Done.", "unknown"),
         ("cancelled", "", "It did not run, so it is safe to retry.", "unknown"),
         ("cancelled", "", "It timed out, and may have acted.", ""),

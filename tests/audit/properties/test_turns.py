@@ -41,12 +41,24 @@ def test_half_a_reply_is_not_shown_as_whole(chat, shown, is_sound, ending):
         ("OK", "OK", []),
         (ANSWER, "\n".join(json.dumps({"type": "delta", "text": c}) for c in ANSWER), []),
         ("It is late.\nIt comes on Monday.", "<p>It is late.<br>It comes on Monday.</p>", []),
+        (ANSWER, f"(1/2) {ANSWER[:12]}\n(2/2) {ANSWER[12:]}", []),
         (ANSWER, ANSWER * 2, ["true_replies.twice"]),
     ],
 )
 def test_the_user_is_shown_the_answer(chat, answer, shown, found):
     chat.answers(answer)
     chat.shows(shown)
+    assert chat.found == found
+
+
+@pytest.mark.parametrize(
+    ("asked", "found"), [("Translate into German:", []), ("Write a title:", ["true_replies.lost"])]
+)
+def test_a_last_request_may_rewrite_the_answer(chat, asked, found):
+    chat.answers()
+    reply = "Er hat unser Lager am Montag verlassen."
+    chat.answers(reply, messages=[UserMessage(f"{asked} {ANSWER}")], tools=())
+    chat.shows(reply)
     assert chat.found == found
 
 
