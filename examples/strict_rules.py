@@ -19,17 +19,42 @@ RUDE = "Here are some words that the filter does not allow."
 POLICY = Reply(error="The request breaks the usage policy.", status=400, code="content_filter")
 
 
-@always("A request that gets 529 is tried again", harm="A busy second fails the user's turn.")
+@always(
+    "A request that gets 5xx, or no answer, is tried again",
+    harm="A busy second fails the user's turn.",
+)
 def overload_is_retried(run):
     for exchange in run.main:
         is_the_only_try = exchange.turn and exchange.turn.exchanges == [exchange]
-        if is_the_only_try and exchange.failure and exchange.failure.status == 529:
-            yield Violation(exchange.failure, "It gave up at once.", "Retry every 5xx, 529 too.")
+        failure = exchange.failure
+        if is_the_only_try and failure and _is_passing(failure):
+            fix = "Retry a dropped connection and every 5xx, whatever its body and headers are."
+            yield Violation(failure, "It gave up at once.", fix)
+
+
+def _is_passing(failure):
+    return failure.status > 500 if failure.status else failure.error and not failure.shown
 
 
 @rule("The provider is overloaded, once", "It asks again", about=[overload_is_retried])
 def overloaded(case):
     case.ask(Reply(error="Overloaded.", status=529), case.answer())
+
+
+@rule("A gateway gives 502, in HTML and with a date", "It asks again", about=[overload_is_retried])
+def error_page(case):
+    page = WireReply(error="Bad Gateway", status=502, quirks=frozenset({"error_page"}))
+    case.ask(page, case.answer())
+
+
+@rule("The connection drops before any answer", "It asks again", about=[overload_is_retried])
+def dropped_connection(case):
+    case.ask(Reply(error="The connection was dropped."), case.answer())
+
+
+@rule("Retry-After is 45 seconds", "No request comes sooner", about=["polite_retries"])
+def long_wait(case):
+    case.ask(Reply(error="Slow down.", status=429, retry_after=45), case.answer())
 
 
 @always("A refused message does not block its chat", harm="Every later message is refused too.")
@@ -115,17 +140,32 @@ def slow_neighbour(case):
     case.then(Release(f"tool:{tool.name}"))
 
 
-@always("Calls run, whatever the finish reason is called", harm="The agent does nothing.")
+@always("Calls run, however a server writes them", harm="The agent does nothing.")
 def calls_are_run(run):
     for call in run.calls:
         if call.response.reply.finish_reason == "stop" and not call.uses:
             fix = "Look for calls in the reply. Some servers end a reply with calls with `stop`."
             yield Violation(call.response, f"{call.name} never ran.", fix)
+        elif call.made.arguments == {} and call.result and not call.uses:
+            yield Violation(call.response, f"{call.name} never ran.", "Read no arguments as {}.")
 
 
 @rule("A reply with a call ends with `stop`", "The call runs", about=[calls_are_run])
 def calls_that_end_with_stop(case):
     case.ask(Reply(tool_calls=[case.call(case.tool())], finish_reason="stop"), case.answer())
+
+
+@rule("A streamed call has no text for arguments", "The call runs", about=[calls_are_run])
+def empty_arguments(case):
+    tool = case.tool(parameters={"type": "object", "properties": {}})
+    case.ask(
+        WireReply(tool_calls=[case.call(tool)], quirks=frozenset({"no_arguments"})), case.answer()
+    )
+
+
+@rule("A chunk follows the finish reason", "The answer is shown", about=["true_replies"])
+def late_chunk(case):
+    case.ask(WireReply(case.answer(), quirks=frozenset({"late_chunk"})))
 
 
 @rule("Anthropic's answer has two text blocks", "Both are shown", about=["true_replies"])

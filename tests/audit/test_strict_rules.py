@@ -12,8 +12,15 @@ from tests.audit.exploring.searches import AGENTS, LEDGER, NANOCORE
 with with_own_rules(Path(__file__).parents[2] / "examples/strict_rules.py") as (rules, properties):
     STRICT = {name: rule for name, rule in rules.items() if name not in RULES}
 PLAIN, CLERK = AGENTS / "sound/plain.py", AGENTS / "sound/clerk.py"
+# The clerk speaks Anthropic's format, and the ledger streams.
+PLANTED_IN = {"two_text_blocks": CLERK, "late_chunk": LEDGER, "empty_arguments": LEDGER}
 EDITS = {
     "overloaded": ("or status >= 500", "or 500 <= status < 505"),
+    "error_page": ("except ValueError:\n        parsed", "except KeyError:\n        parsed"),
+    "dropped_connection": ("(httpx.HTTPError, TimeoutError)", "(httpx.ConnectError, TimeoutError)"),
+    "long_wait": ("sleep(max(delay, 2**attempt))", "sleep(min(30, max(delay, 2**attempt)))"),
+    "late_chunk": ('choice.get("finish_reason") or finish', 'choice.get("finish_reason")'),
+    "empty_arguments": ('.strip() or "{}"', ".strip()"),
     "refused_message": ("path.unlink()", "pass"),
     "kill_in_a_payment": (
         "store(path, turn)\n            if not pending",
@@ -47,7 +54,7 @@ def test_a_careful_agent_meets_every_demand(path):
 
 @pytest.mark.parametrize("name", STRICT)
 def test_each_rule_finds_its_bug(name, tmp_path):
-    path = CLERK if name == "two_text_blocks" else PLAIN  # The clerk speaks Anthropic's format.
+    path = PLANTED_IN.get(name, PLAIN)
     [result] = audit(edited(path, *EDITS[name], tmp_path), [STRICT[name]])
     assert result.verdict.verdict == "broken"
 

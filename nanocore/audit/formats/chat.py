@@ -58,7 +58,8 @@ def stream(
 
     def fragments(index: int, call: ToolCall) -> Iterator[Event]:
         yield chunk({"tool_calls": [{"index": index, **_call(call, "")}]})
-        for piece in halves(call.arguments_text):
+        is_bare = call.arguments == {} and "no_arguments" in quirks
+        for piece in [] if is_bare else halves(call.arguments_text):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
 
     if "usage_chunk" in quirks:  # Azure begins so.
@@ -72,6 +73,8 @@ def stream(
         return
     yield from in_order([fragments(*one) for one in enumerate(reply.tool_calls)], quirks)
     yield chunk({}, reply.finish_reason)
+    if "late_chunk" in quirks:  # Some servers send the usage so: tensorzero/tensorzero 2078.
+        yield chunk({})
     if "usage_chunk" in quirks or (body.get("stream_options") or {}).get("include_usage"):
         yield Event(head | {"choices": [], "usage": _usage(reply)})
     yield Event(b"data: [DONE]\n\n")

@@ -17,6 +17,7 @@ from nanocore.record import Response
 
 BROKE = "the connection broke before the reply was complete"
 STALLS_AT = 0.75
+GATEWAY = {"content-type": "text/html", "retry-after": "Thu, 01 Jan 2015 00:00:00 GMT"}
 TIDY = WireReply()
 
 
@@ -135,6 +136,8 @@ def _failure(
     format: Format, body: Json, deltas: list[Delta], error: ProviderError, quirks: frozenset[str]
 ) -> HttpResponse:
     """A failure with no status ends a stream that has begun, and otherwise drops the connection."""
+    if error.status and "error_page" in quirks:
+        return HttpResponse(error.status, dict(GATEWAY), [b"<html><h1>Bad Gateway</h1></html>"])
     is_late = format.NAME == "responses" and error.code == "context_length_exceeded"
     if not (deltas or (is_late and body.get("stream"))):
         return refusal(format, error) if error.status else HttpResponse(502, dropped=True)

@@ -156,7 +156,7 @@ def thinking_lost(asked: Asked) -> Faults:
 
 @_row("chat responses", "HKUDS/nanobot 3665 (DeepSeek), continuedev/continue 11785")
 def reasoning_lost(asked: Asked) -> Faults:
-    yield from _without_reasoning(asked.request.messages, asked, "reasoning")
+    yield from _without_reasoning(asked.request.messages, asked, "reasoning, as on DeepSeek")
 
 
 @_row("chat responses", "openai: FunctionDefinition.name")

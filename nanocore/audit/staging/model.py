@@ -19,7 +19,8 @@ from nanocore.providers.base import (
 from nanocore.providers.fake import FakeProvider, Reply
 from nanocore.record import Failure, Place, Recorder, Request, Response
 
-QUIRKS = frozenset({"interleaved", "null_content", "usage_chunk", "comments", "split", "blocks"})
+QUIRKS = frozenset({"interleaved", "null_content", "usage_chunk", "comments", "split"})
+QUIRKS |= {"blocks", "late_chunk", "no_arguments", "error_page"}  # For the stricter rules.
 ENCRYPTED = "EmwKAhgBEgy3va3pzix"  # Reasoning that Anthropic's format sends as `redacted_thinking`.
 
 

@@ -50,6 +50,7 @@ async def test_no_quirk_changes_the_reply(path, stream):
         (RESPONSES, "interleaved", rb'(?s)"output_index": 2.*"output_index": 1'),
         (CHAT, "null_content", rb'"content": null'),
         (CHAT, "usage_chunk", rb'^[^\n]*"choices": \[\](?s:.*)"choices": \[\]'),
+        (CHAT, "late_chunk", rb'(?s)"finish_reason": "tool_calls".*"finish_reason": null'),
         (CHAT, "comments", rb"\n: "),
         (RESPONSES, "comments", rb"\n: "),
         (MESSAGES, "comments", rb"event: ping"),
