@@ -2,6 +2,7 @@ import asyncio
 import math
 import os
 import sys
+import time
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -246,10 +247,21 @@ def test_a_command_has_limits(answer, tmp_path, monkeypatch):
     stand_in_for_groups(monkeypatch, project.folder)
     command, alive = project.python(SLOW), project.folder / "alive"
 
-    async def stop():
+    async def start():
         running = asyncio.create_task(project.call("run_command", command=command))
         while not (alive.exists() or running.done()):
             await asyncio.sleep(0.01)
+        for _ in range(30):  # On a busy computer, the program can be ahead of the event loop.
+            await asyncio.sleep(0)
+        return running
+
+    async def time_out():
+        began, running = time.monotonic(), await start()
+        has_printed = alive.exists() and time.monotonic() - began < 0.6
+        return has_printed, await running
+
+    async def stop():
+        running = await start()
         running.cancel()
         await asyncio.wait([running])
         require(running.cancelled(), "run_command did not let CancelledError through.")
@@ -262,10 +274,8 @@ def test_a_command_has_limits(answer, tmp_path, monkeypatch):
     project.tools = answer.own_tools(project.folder, project.approve, seconds=0.3)
     project.thinking_seconds = 0.35
     situation("With seconds=0.3, a yes takes 0.35 s. The command prints 'begun' and runs for 3 s.")
-    result = asyncio.run(project.call("run_command", command=command))
+    has_printed, result = asyncio.run(time_out())
     require("timed out" in result.lower(), f"The result is {result!r:.200}, with no 'timed out'.")
-    # On a busy computer, the program may have had no time to print.
-    has_printed = alive.exists() and alive.stat().st_size > 10
     require("begun" in result or not has_printed, "The result lacks what was printed in time.")
     asyncio.run(project.expect_nothing_alive("at the time limit"))
 

@@ -36,6 +36,14 @@ def test_the_solution_passes_and_the_first_wrong_answers_do_not(stage):
     assert [(each.ending, each.points) for each in rejected] == [("finished", 0)] * 2
 
 
+@pytest.mark.parametrize("line", ["process = await asyncio.create_sub", "output = bytearray()"])
+def test_a_right_answer_keeps_its_mark_when_a_busy_computer_holds_up_its_event_loop(line):
+    hold_up = "asyncio.get_running_loop().call_soon(__import__('threading').Event().wait, 0.4)"
+    assert solution("38").count(line) == 1
+    source = solution("38").replace(line, f"{hold_up}\n    {line}")
+    assert checked("38", source, only="test_a_command_has_limits").first_failed is None
+
+
 def test_stages_come_in_the_order_of_their_numbers():
     assert [stage.number for stage in STAGES] == [*map(str, range(31, 41))]
 
