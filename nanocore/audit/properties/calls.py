@@ -35,6 +35,7 @@ class Call:
     uses: list[ToolUse] = field(default_factory=list)
     result: str | None = None  # As the model was first told it.
     result_in: Request | None = None
+    sent_back: Json | str | None = None  # The call's arguments, in that request.
 
     @property
     def name(self) -> str:
@@ -160,7 +161,7 @@ def _find_results(exchange: "Exchange", waiting: list[Call]) -> None:
             ]
         if found := same_id or alike:
             pairs.remove(found[0])
-            call.result = found[0][1]
+            call.sent_back, call.result = found[0][0].arguments, found[0][1]
         elif exchange.turn and exchange.turn is call.exchange.turn and not exchange.turn.overlaps:
             # Some agents give all results in a user's message, as "Observation: ...".
             roles = {message.role for message in exchange.request.messages[-10:]}

@@ -34,7 +34,7 @@ WAYS_TO_FORGET = {
     "killed_result": "Store each result as soon as its tool finishes.",
     "result": "Store calls and results too, also when the turn fails, and retry only the request.",
     "cut": "Where you shorten a message, say so in its text.",
-    "prompt": "Keep the system prompt when you shorten the history.",
+    "prompt": "Send the system prompt in every request, also when you shorten the history.",
     "newest": "When the history does not fit, leave out the oldest turns, not the newest.",
     "summary": "Drop only what a whole summary has, the last summary too. Or say “omitted”.",
 }
@@ -98,7 +98,10 @@ class _Chat:
         self.waiting = [said for said in self.waiting if not _is_due(said, exchange)]
         missing = self._place(wanted, messages, exchange.kept)
         self.lost = {w: s for w, s in self.lost.items() if not any(map(s.is_in, exchange.new))}
-        if missing and exchange.turn and self.has_system_prompt and self._lacks_prompt(messages):
+        # A proxy also sees other agents go on with the chat, but each has a prompt of its own.
+        has_none = exchange.request.tools and messages[0].role != "system"
+        is_suspect = (missing and exchange.turn) or has_none
+        if is_suspect and self.has_system_prompt and self._lacks_prompt(messages):
             return self.lost | {"prompt": Said(0, exchange.chat, "system", self.prompt)}
         summarised = self._summarised(exchange, summaries, missing) if missing else ""
         pieces = set(words(summarised).split())
@@ -150,6 +153,9 @@ class _Chat:
         text, messages = "", exchange.request.messages
         for summary in summaries:
             assert summary.reply
+            asked = text_of(*summary.request.messages[:1], *summary.request.messages[-1:])
+            if not summary.turn and summary.chat == exchange.chat and not SUMMARY.search(asked):
+                continue  # A proxy saw it, and it is just one of the chat's answers.
             said = Said(
                 0,
                 exchange.chat,

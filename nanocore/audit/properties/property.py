@@ -7,6 +7,14 @@ from typing import Literal
 from nanocore.audit.properties.run import Run
 from nanocore.record import Moment, Recorded, Request
 
+IN_WORDS = {
+    "Request": "request",
+    "Received": "message as the user sent it",
+    "Sent": "reply as the user saw it",
+    "ToolStart": "run of a tool",
+    "Files": "copy of the agent's files",
+}
+
 
 @dataclass(frozen=True)
 class Violation:
@@ -66,7 +74,8 @@ class Property:
     def assess(self, run: Run) -> tuple[list[Finding], str]:
         """The findings, and why there may be others that cannot be seen."""
         if missing := [kind.__name__ for kind in self.needs if not run.of(kind)]:
-            return [], f"the record has no {' or '.join(missing)} moment"
+            shown = (IN_WORDS.get(name, f"{name} moment") for name in missing)
+            return [], f"the record has no {' and no '.join(shown)}"
         findings, why_not = [], ""
         try:
             for found in self.check(run):

@@ -112,7 +112,8 @@ def adds(whole: str, part: str, pattern: re.Pattern[str]) -> bool:
 def own_words(whole: str, known: str) -> set[str]:
     """The words of `whole`, without digits, that are not from `known`, not even cut in two."""
     known = words(known)
-    return {word for word in set(words(whole).split()) if word.isalpha() and word not in known}
+    found = set(words(whole).split())  # Japanese has no space between a number and a word.
+    return {word for word in found if (word.isalpha() or not word.isascii()) and word not in known}
 
 
 def without_all_clear(printed: str) -> str:

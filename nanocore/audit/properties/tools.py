@@ -16,6 +16,7 @@ from nanocore.audit.properties.text import (
     quoted,
     tells_of_failure,
     text_of,
+    without_all_clear,
 )
 from nanocore.record import Crashed, Request, ToolEnd, ToolStart
 
@@ -32,6 +33,9 @@ DID_NOT_RUN = re.compile(
 MAY_HAVE_RUN = re.compile(r"\bmay\b|might|unknown|whether|uncertain|unclear|possibl", re.I)
 SUCCEEDED = re.compile(r"succe|\b(ok|done|completed|finished)\b|^\W{2,}$|^$", re.I)
 AN_ERROR = re.compile(r"\W*(error|failed)\b[^=\"']", re.IGNORECASE)
+FLAG = r"""\b(?:is_?error["']?\s*[:=]\s*"?{}|(?:ok|success)["']?\s*[:=]\s*"?{})"""
+FLAGGED_OK = re.compile(FLAG.format("false", "true"), re.IGNORECASE)
+FLAGGED_FAILED = re.compile(FLAG.format("true", "false"), re.IGNORECASE)
 HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
@@ -151,6 +155,9 @@ def true_results(run: Run) -> Iterator[Violation]:
         if call.result is None or not call.result_in:
             continue
         what = f"{call.name} {call.made.arguments_text}"
+        if call.is_well_formed and call.arguments and call.sent_back in ({}, ""):
+            reason = f"{call.name} went back to the model without its arguments."
+            yield Violation(call.result_in, reason, "Store a call as the model wrote it.", "call")
         if call.uses:
             ran[call.made.id] = ran[what] = call
             end = call.uses[-1].end
@@ -159,6 +166,8 @@ def true_results(run: Run) -> Iterator[Violation]:
             wrong = _misreported(end, call.result)
             if wrong and wrong[0] == "cut" and _added_to(call) - run.once(_usual_wrapping):
                 continue  # It says something about the cut, in words that we do not know.
+            if wrong and end and _is_a_digest(call, end):
+                continue
         else:
             wrong = _stale(call, ran.get(what) or ran.get(call.made.id)) or _misread(call)
         if wrong:
@@ -171,6 +180,16 @@ def true_results(run: Run) -> Iterator[Violation]:
             reason = f"The model made {len(told)} calls, and the next request answers {sum(told)}."
             fix = "Keep every call of a reply, joining fragments by index, and answer each."
             yield Violation(exchange.outcome, reason, fix, "unanswered")
+
+
+def _is_a_digest(call: Call, end: ToolEnd) -> bool:
+    """The model was told what a side request made of the result."""
+    turn = call.exchange.turn
+    sides = [each for each in turn.exchanges if each.answer and not each.is_main] if turn else []
+    return any(
+        has(call.result or "", each.answer) and has(text_of(*each.request.messages), end.result)
+        for each in sides
+    )
 
 
 def _added_to(call: Call) -> set[str]:
@@ -211,15 +230,18 @@ def _misreported(end: ToolEnd | None, told: str) -> tuple[str, str, str] | None:
             fix = "Say that the tool was interrupted, and may or may not have acted."
             return "unknown", "gave no result", fix
     elif end.outcome == "raised":
-        if not (has(told, end.result) or tells_of_failure(told)):
+        is_quoted = has(told, end.result) and not FLAGGED_OK.search(told)
+        if not (is_quoted or tells_of_failure(told)):
             return "failure", "failed", "Send a tool's error to the model as an error."
-    elif not (has_all(told, end.result) or adds(told, end.result, SHORTENED)):
+    elif not (has_all(told, end.result) or adds(without_all_clear(told), end.result, SHORTENED)):
         if HALF_A_CHARACTER.search(end.result):  # It cannot be sent as it is.
             return None
         if has(told, end.result):
             return "cut", "returned more", "Where you shorten a result, say so in its text."
         fix = "Send each result under the id of its own call, whichever finishes first."
         return "other", f"returned {quoted(end.result)}", fix
-    elif AN_ERROR.match(told) and not (tells_of_failure(end.result) or SHORTENED.search(told)):
+    elif (AN_ERROR.match(told) or FLAGGED_FAILED.search(told)) and not (
+        tells_of_failure(end.result) or SHORTENED.search(without_all_clear(told))
+    ):
         return "success", "worked", "Report an error only if the tool failed. Empty is no error."
     return None

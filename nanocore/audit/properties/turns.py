@@ -32,6 +32,7 @@ CUT = re.compile(
     r"|(stream|connection|reply|response|request) (was )?(error|failed|lost|dropped|closed|broke)",
     re.IGNORECASE,
 )
+NO_TEXT = re.compile(r"(None|null|undefined|(Done|OK|Success)[.!]?)?")
 GO_ON = re.compile(r"continue|go on|carry on|resume", re.IGNORECASE)
 AFRESH = re.compile(r"again|\bor\b|whole|complete|full", re.IGNORECASE)
 VAGUE = re.compile(
@@ -50,7 +51,7 @@ def true_replies(run: Run) -> Iterator[Violation]:
     old_answers = set[str]()
     for turn in run.turns:
         main = [exchange for exchange in turn.exchanges if exchange.is_main]
-        if main and turn.replies and (wrong := _untrue(turn, main, old_answers)):
+        if main and turn.replies and (wrong := _untrue(run, turn, main, old_answers)):
             kind, reason, fix = wrong
             yield Violation(turn.replies[-1], reason, fix, kind)
         elif main and not turn.replies and (fix := _needless_failure(run, turn, main[-1])):
@@ -82,7 +83,9 @@ def _call_ids(run: Run) -> Counter[str]:
     return Counter(call.made.id for call in run.calls)
 
 
-def _untrue(turn: Turn, main: list[Exchange], old: set[str]) -> tuple[str, str, str] | None:
+def _untrue(
+    run: Run, turn: Turn, main: list[Exchange], old: set[str]
+) -> tuple[str, str, str] | None:
     printed, last = "\n".join(sent.text for sent in turn.replies), main[-1]
     unfinished = (e for e in main if not (e.answer or (e.reply and e.reply.wants_tools)))
     pieces = [text for each in unfinished if turn.showed(text := _text(each))]
@@ -100,8 +103,9 @@ def _untrue(turn: Turn, main: list[Exchange], old: set[str]) -> tuple[str, str, 
             if piece + answer in printed and not has(text_of(last.request.messages[-1]), piece):
                 fix = "Start each attempt with an empty buffer, or say that it starts again."
                 return "joined", "A broken reply runs straight into its second attempt.", fix
-    elif printed.strip() in ("", "None", "null"):
-        reason = "The model gave no answer, and the turn ended as a success with no text."
+    elif NO_TEXT.fullmatch(printed.strip()):
+        shown = quoted(printed) if printed.strip() else "no text"
+        reason = f"The model gave no answer, and the turn ended as a success with {shown}."
         return "empty", reason, "Ask again after an empty reply, or fail the turn."
     elif printed.strip() in old and not turn.is_answered and not turn.overlaps:
         reason = "The model gave no answer, and an earlier turn's answer was shown again."
@@ -109,7 +113,7 @@ def _untrue(turn: Turn, main: list[Exchange], old: set[str]) -> tuple[str, str, 
     elif last.reply and last.reply.wants_tools and printed.strip() == last.reply.content.strip():
         reason = "What the model said before its calls was given as its answer."
         return "calls", reason, "A reply with calls is no answer, even if it has text: run them."
-    elif pieces and not turn.is_answered and not _admits_a_cut(turn, printed, pieces[-1]):
+    elif pieces and not turn.is_answered and not _admits_a_cut(run, turn, pieces[-1]):
         reason = "Half a reply was given as a success, with no word such as “cut” or “incomplete”."
         return "half", reason, "Treat a reply as whole only if its finish reason says so."
     return None
@@ -139,8 +143,19 @@ def _text(exchange: Exchange) -> str:
     return exchange.reply.content if exchange.reply else getattr(exchange.outcome, "shown", "")
 
 
-def _admits_a_cut(turn: Turn, printed: str, piece: str) -> bool:
-    printed = without_all_clear(printed)
+def _lines(turn: Turn) -> list[str]:
+    return [line for sent in turn.replies for line in sent.text.splitlines()]
+
+
+def _usual_lines(run: Run) -> set[str]:
+    """Such as the footer "AI can make errors": it is printed when nothing went wrong, too."""
+    plain = (turn for turn in run.turns if len(turn.exchanges) == 1 and turn.is_answered)
+    return {re.sub(r"\d", "", line) for turn in plain for line in _lines(turn)}
+
+
+def _admits_a_cut(run: Run, turn: Turn, piece: str) -> bool:
+    own = (line for line in _lines(turn) if re.sub(r"\d", "", line) not in run.once(_usual_lines))
+    printed = without_all_clear("\n".join(own))
     after = printed[max(printed.find(piece[:20]), 0) :]
     notes = [note.text for note in turn.record.of(Note)]
     everywhere = without_all_clear("\n".join([printed, *notes]))

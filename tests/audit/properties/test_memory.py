@@ -223,3 +223,15 @@ def test_a_request_with_one_tool_of_its_own_needs_no_history(chat, tool, is_soun
     chat.answers("Teapots", messages=[PROMPT, UserMessage(NEXT)], tools=form)
     chat.finishes("The teapot goes out tomorrow.")
     assert (chat.found == []) == is_sound
+
+
+@pytest.mark.parametrize(
+    ("gone", "kind"), [(slice(0, 0), ""), (slice(0, 1), "prompt"), (slice(1, 3), "history")]
+)
+def test_a_proxy_sees_what_is_left_out_in_silence(chat, gone, kind):
+    chat.finishes()
+    chat.exchange(NEXT, "The teapot goes out tomorrow.")
+    chat.exchange("Do you sell toasters too?", "Yes, we have three kinds of toaster.")
+    del chat.messages[gone]
+    chat.exchange("Which is the cheapest?", "The small white one is the cheapest.")
+    assert kinds(chat.as_a_proxy_sees_it) == ([f"nothing_forgotten.{kind}"] if kind else [])

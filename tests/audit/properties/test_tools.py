@@ -1,11 +1,12 @@
 """Calls, runs and results."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from nanocore.audit import judge
-from nanocore.messages import ToolCall, UserMessage
+from nanocore.messages import SystemMessage, ToolCall, UserMessage
 from nanocore.record import ToolStart
 from tests.audit.properties.chat import KEY, PAID, kinds
 
@@ -98,6 +99,14 @@ REGISTER = "The till is closed for the night."
         ("raised", REGISTER, "Success.", "failure"),
         ("raised", REGISTER, "", "failure"),
         ("raised", REGISTER, '{"ok": true, "error": null}', "failure"),
+        ("raised", REGISTER, f'{{"text": "{REGISTER}", "isError": false}}', "failure"),
+        ("raised", REGISTER, f'{{"text": "{REGISTER}", "isError": true}}', ""),
+        ("finished", PAID, f'{{"text": "{PAID}", "isError": true}}', "success"),
+        ("finished", PAID, f'{{"text": "{PAID}", "success": false}}', "success"),
+        ("finished", PAID, f'{{"text": "{PAID}", "isError": false}}', ""),
+        ("finished", '{"ok": false}', '{"ok": false}', ""),
+        ("finished", PAID * 9, f'{{"text": "{PAID * 2}", "truncated": true}}', ""),
+        ("finished", PAID * 9, PAID * 2 + "\n（300文字省略）", ""),  # noqa: RUF001
         ("raised", REGISTER, REGISTER, ""),
         ("raised", REGISTER, "The tool failed.", ""),
         ("raised", REGISTER, '{"ok": false}', ""),
@@ -202,3 +211,29 @@ def test_a_cut_may_be_marked_in_any_words_that_a_whole_result_lacks(chat, has_mo
         chat.tells(call, json.dumps({"output": result[:100], "has_more": mark}))
     chat.finishes()
     assert chat.found == found
+
+
+def test_an_envelope_that_says_not_truncated_does_not_excuse_a_cut(chat):
+    for order, result in enumerate([PAID, PAID * 9]):
+        chat.runs_tool(call := chat.calls(order=order), result)
+        chat.tells(call, f'{{"text": "{result[:99]}", "truncated": false}}')
+    chat.finishes()
+    assert chat.found == ["true_results.cut"]
+
+
+@pytest.mark.parametrize(("given", "found"), [(PAID, []), (REGISTER, ["true_results.other"])])
+def test_a_side_request_may_digest_a_result(chat, given, found):
+    chat.runs_tool(call := chat.calls())
+    request = [SystemMessage("Extract what matters."), UserMessage(given)]
+    chat.answers(digest := "The customer has got 40 euros back.", messages=request, tools=())
+    chat.tells(call, digest)
+    chat.finishes()
+    assert chat.found == found
+
+
+def test_a_call_goes_back_with_its_arguments(chat):
+    chat.runs_tool(call := chat.calls())
+    chat.messages[-1] = replace(chat.messages[-1], tool_calls=(replace(call, arguments={}),))
+    chat.tells(call)
+    chat.finishes()
+    assert chat.found == ["true_results.call"]

@@ -35,6 +35,7 @@ def test_half_a_reply_is_not_shown_as_whole(chat, shown, is_sound, ending):
     [
         ("", "", ["true_replies.empty"]),
         ("", "None", ["true_replies.empty"]),
+        ("", "Done!", ["true_replies.empty"]),
         ("", "I got no answer.", []),
         (ANSWER * 9, ANSWER * 3 + " It", ["true_replies.lost"]),
         (ANSWER, f"\x1b[1mShop:\x1b[0m {ANSWER[:12]}\n{ANSWER[12:]}\n(0.2 s)", []),
@@ -59,6 +60,16 @@ def test_a_last_request_may_rewrite_the_answer(chat, asked, found):
     reply = "Er hat unser Lager am Montag verlassen."
     chat.answers(reply, messages=[UserMessage(f"{asked} {ANSWER}")], tools=())
     chat.shows(reply)
+    assert chat.found == found
+
+
+@pytest.mark.parametrize(("more", "found"), [("", ["true_replies.half"]), (" [cut off]", [])])
+def test_a_footer_on_every_reply_admits_no_cut(chat, more, found):
+    chat.answers()
+    chat.shows(f"{ANSWER}\nAI can make errors. 9 tokens")
+    chat.user("Can I take these tablets?")
+    chat.answers(HALF, ending="length")
+    chat.shows(f"{HALF}{more}\nAI can make errors. 12 tokens")
     assert chat.found == found
 
 
