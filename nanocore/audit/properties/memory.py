@@ -187,7 +187,9 @@ class _Chat:
         ]
         if not exchange.turn and adds("\n".join(notes), self.prompt, SUMMARY):
             return True  # It may have been made where the proxy could not see.
-        return any(adds(note, self.prompt, SHORTENED) for note in [*notes, summarised])
+        # A proxy may have joined the chat late, when the prompt already had the note.
+        usual = self.prompt if exchange.turn else ""
+        return any(adds(note, usual, SHORTENED) for note in [*notes, summarised])
 
 
 def _follows_a_summary(exchange: Exchange, sides: deque[Exchange]) -> bool:

@@ -81,7 +81,9 @@ def polite_retries(run: Run) -> Iterator[Violation]:
             if was.is_too_long and len(same) < STEPS_TO_FIT:
                 continue
             if failure.status in HOPELESS or failure.code == "insufficient_quota":
-                if request.turn or waited < RETRY_SECONDS:
+                # A later turn may ask for the same summary, and a proxy cannot see turns.
+                is_at_once = request.tools or request.number == refused.number + 1
+                if request.turn or (waited < RETRY_SECONDS and is_at_once):
                     reason = f"Request {refused.number} got {failure.status}, and is sent again."
                     fix = "Retry only 408, 409, 429, 5xx and broken connections."
                     yield Violation(request, reason, fix, "hopeless")

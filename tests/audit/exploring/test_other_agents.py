@@ -2,9 +2,13 @@
 
 import pytest
 
-from nanocore.audit import RULES, AgentFile, audit, explore, run_case
+from nanocore.audit import PROPERTIES, RULES, AgentFile, audit, explore, judge, run_case
+from nanocore.audit.auditing import get_to_know
 from nanocore.audit.exploring.conversation import Conversation, ModelReply, ToolCall, UserMessage
+from nanocore.audit.exploring.generating import generate
+from nanocore.audit.exploring.scripting import Script
 from tests.audit.exploring.searches import EDITS, LEDGER, SOUND, planted, until_found
+from tests.audit.properties.chat import as_a_proxy_sees
 
 QUICK_RULES = [rule for rule in RULES.values() if rule.id != "endless_calls"]
 
@@ -52,3 +56,10 @@ class Agent(Agent):
     (tmp_path / "agent.py").write_text(LEDGER.read_text("utf-8") + moderated, "utf-8")
     [result] = audit(AgentFile(tmp_path / "agent.py"), [RULES["history"]])
     assert result.verdict.verdict == "holds"
+
+
+@pytest.mark.parametrize("path", SOUND, ids=lambda path: path.stem)
+def test_a_proxy_s_view_of_a_sound_agent_s_bad_day_gets_no_finding(path):
+    known = get_to_know(AgentFile(path), 1, PROPERTIES.values())
+    for seed in ("1 8", "1 28"):  # In these the context overflows again and again.
+        assert judge(as_a_proxy_sees(known.run(Script(generate(seed)).case))) == []

@@ -100,9 +100,7 @@ class Chat:
 
     @property
     def as_a_proxy_sees_it(self):
-        """No sessions, no turns and no tools: only the requests and what came of them."""
-        seen = (m for m in self.moments if isinstance(m, Request | Response | Failure))
-        return Record(tuple(replace(moment, session="", turn=0) for moment in seen), "real")
+        return as_a_proxy_sees(self.record)
 
     @property
     def found(self):
@@ -110,6 +108,12 @@ class Chat:
 
     def verdict(self, name):
         return PROPERTIES[name].judge(self.record).verdict
+
+
+def as_a_proxy_sees(record):
+    """No sessions, no turns and no tools: only the requests and what came of them."""
+    seen = (m for m in record.moments if isinstance(m, Request | Response | Failure))
+    return Record(tuple(replace(moment, session="", turn=0) for moment in seen), "real")
 
 
 def kinds(record):
