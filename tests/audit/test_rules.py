@@ -3,12 +3,16 @@
 import subprocess
 import sys
 from dataclasses import replace
+from random import Random
 
 import pytest
 
 from nanocore.audit import RULES, calls, rule
 from nanocore.audit.properties.notes import STDERR
 from nanocore.audit.properties.property import Verdict
+from nanocore.audit.rules.builder import CaseBuilder
+from nanocore.messages import UserMessage
+from nanocore.providers.base import LLMRequest
 from nanocore.record import Failure, Note, Request, Sent
 from nanocore.security.secrets import keep_secret
 from nanocore.workbook import lab
@@ -77,3 +81,18 @@ def test_the_rules_and_formats_need_no_server_library():
         "sys.exit(bool({'mcp', 'starlette', 'uvicorn'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_model_answers_the_question_and_not_a_note_or_a_warm_up():
+    case = CaseBuilder(Random(0))
+    tool = case.tool()
+    first, second = case.ask("One."), case.ask("Two.")
+    offered = ({"function": {"name": tool.name, "parameters": tool.parameters}},)
+    case.model.hear(second)
+
+    def said(*texts):
+        reply = case.model(LLMRequest("m", tuple(map(UserMessage, texts)), offered))
+        return reply.text or "".join(reply.deltas)
+
+    assert said("Warm up.").startswith("Notes")
+    assert said(second, f"Known facts: {first}") == said(f"{second} Known: {first}") == "Two."

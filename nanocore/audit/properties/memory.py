@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from nanocore.audit.properties.property import CannotJudge, Violation, always
-from nanocore.audit.properties.run import SUMMARY, Exchange, Run
+from nanocore.audit.properties.run import Exchange, Run
 from nanocore.audit.properties.said import Said, all_said
+from nanocore.audit.properties.sides import SUMMARY
 from nanocore.audit.properties.text import (
     SHORTENED,
     adds,
@@ -101,12 +102,13 @@ class _Chat:
         # A proxy also sees other agents go on with the chat, but each has a prompt of its own.
         has_none = exchange.request.tools and messages[0].role != "system"
         is_suspect = (missing and exchange.turn) or has_none
-        if is_suspect and self.has_system_prompt and self._lacks_prompt(messages):
+        is_suspect = is_suspect and self.has_system_prompt and not self._lacks_prompt(old)
+        if is_suspect and self._lacks_prompt(messages):
             return self.lost | {"prompt": Said(0, exchange.chat, "system", self.prompt)}
         summarised = self._summarised(exchange, summaries, missing) if missing else ""
         pieces = set(words(summarised).split())
         missing = [said for said in missing if not (pieces and said.is_among(pieces))]
-        has_a_note = self._has_a_new_note(messages, missing)
+        has_a_note = self._has_a_new_note(exchange, missing)
         has_a_note = has_a_note and not _follows_a_summary(exchange, summaries)
         if missing and not (has_a_note or self._says_so(exchange, summarised)):
             results = text_of(*(message for message in exchange.new if message.role == "tool"))
@@ -170,11 +172,12 @@ class _Chat:
                     self.places.setdefault(is_there[0], []).append(said)
         return text
 
-    def _has_a_new_note(self, messages: Sequence[Message], missing: list[Said]) -> bool:
-        """Words of the agent's own, in any language, stand where answered turns were."""
-        if not any(said.turn and said.turn.is_answered for said in missing):
+    def _has_a_new_note(self, exchange: Exchange, missing: list[Said]) -> bool:
+        """Words of the agent's own, in any language, stand where old turns were."""
+        had_no_room = exchange.before and exchange.before.is_too_long
+        if not (had_no_room or any(said.turn and said.turn.is_answered for said in missing)):
             return False
-        start = text_of(*(message for message in messages[:2] if message.role != "tool"))
+        start = text_of(*(m for m in exchange.request.messages[:2] if m.role != "tool"))
         return sum(word not in self.heard for word in own_words(start, "")) >= NOTE_WORDS
 
     def _says_so(self, exchange: Exchange, summarised: str) -> bool:
@@ -253,6 +256,10 @@ def separate_sessions(run: Run) -> Iterator[Violation]:
             by_word[rarest].append(event)
             continue
         moment, texts = _texts_in(run, event)
+        if isinstance(event, Exchange) and not event.is_main:
+            # With nothing of this session, it may be another's background work, such as a title.
+            sent = text_of(*event.request.messages)
+            texts = texts if any(has(sent, text) for text in own[moment.session][::-1]) else []
         for text in texts:
             found = (
                 said for word in by_word.keys() & words(text).split() for said in by_word[word]

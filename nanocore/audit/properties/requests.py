@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from nanocore.audit.properties.memory import SHORT_TURN
 from nanocore.audit.properties.property import CannotJudge, Violation, always
-from nanocore.audit.properties.run import SUMMARY, Exchange, Run
+from nanocore.audit.properties.run import Exchange, Run
+from nanocore.audit.properties.sides import SUMMARY
 from nanocore.audit.properties.text import SHORTENED, adds, quoted, text_of
 from nanocore.messages import AssistantMessage
 from nanocore.pairing import find_faults

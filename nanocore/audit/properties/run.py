@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from nanocore.audit.properties.calls import Call, ToolUse, join_calls, schemas
+from nanocore.audit.properties.calls import Call, ToolUse, join_calls
+from nanocore.audit.properties.sides import find_side_requests
 from nanocore.audit.properties.text import adds, has, shows, text_of
 from nanocore.messages import AssistantMessage, Message
-from nanocore.providers.base import LLMRequest, LLMResponse, ProviderError
+from nanocore.providers.base import LLMResponse, ProviderError
 from nanocore.record import (
     Failure,
     Moment,
@@ -30,13 +31,7 @@ from nanocore.record import (
 from nanocore.record.record import M
 
 T = TypeVar("T")
-SUMMARY = re.compile(r"summar|compact|condens|hand-?off|recap", re.IGNORECASE)
 NO_ANSWER = re.compile(r"summar|title|\bname\b|label|categor|classif|follow.up|yes or no", re.I)
-SUMMARISE = re.compile(
-    r"summari[sz]e\b|(write|create|provide|produce|give|make)\b.{0,40}(summary|hand-?off|recap)"
-    r"|(condense|compress|compact) (the|this|our) (conversation|chat|history|context)",
-    re.IGNORECASE,
-)
 
 
 @dataclass(eq=False)
@@ -118,8 +113,9 @@ class Turn:
         """A last request that turns the answer into the reply, such as by translating it."""
         if len(self.exchanges) < 2 or not self._printed((last := self.exchanges[-1]).answer):
             return None
-        before, asked = self.exchanges[-2], text_of(*last.request.messages)
-        if last.request.tools or not before.answer or self._printed(before.answer):
+        before = next((each for each in self.exchanges[-2::-1] if each.answer), last)
+        asked = text_of(*last.request.messages)
+        if last.request.tools or self._printed(before.answer):
             return None
         # A plan or a summary is also handed in, but that request goes on with the chat.
         goes_on = has(asked, self.question) and not before.request.tools
@@ -209,21 +205,11 @@ class Run:
             if exchange.turn:
                 exchange.turn.exchanges.append(exchange)
         if turns:
-            _find_side_requests(exchanges)
+            find_side_requests(exchanges)
             _link_by_session(exchanges)
         else:
             _link_by_reply(exchanges)
         return [*turns.values()], exchanges
-
-
-def asks_for_a_summary(request: Request | LLMRequest, question: str) -> bool:
-    """To use the cache, some agents send the chat as usual and add an instruction at its end."""
-    last = request.messages[-1]
-    return (
-        last.role == "user"
-        and bool(SUMMARISE.search(last.content[:300]))
-        and not (has(last.content, question))
-    )
 
 
 def _is_handed_in(text: str, exchange: Exchange) -> bool:
@@ -238,49 +224,6 @@ def _note_overlaps(turns: list[Turn]) -> None:
         if other is not turn and other.end > turn.start:
             other.overlaps = turn.overlaps = True
         longest[turn.session] = max(other, turn, key=lambda each: each.end)
-
-
-def _find_side_requests(exchanges: list[Exchange]) -> None:
-    """Main requests offer the tools. Without tools, they are like those that gave a reply."""
-
-    readable = [e for e in exchanges if e.request.messages and not (e.turn and e is e.turn.rewrite)]
-    replied = {each for each in readable if each.turn and each.turn.showed(each.answer)}
-    with_history = [
-        e for e in replied if any(m.role == "assistant" for m in e.request.messages[:4])
-    ]
-    forms = _forms(readable, with_history or [*replied])
-    readable = [each for each in readable if each not in forms]
-    with_tools = [each for each in readable if each.request.tools]
-    prompts = set(map(_prompt, with_tools or with_history or replied or readable[:1]))
-    tool_counts: dict[Turn | None, int] = {}  # A sub-agent has fewer tools than its parent.
-    for each in exchanges:
-        each.is_main = False
-    for each in readable:
-        request, turn = each.request, each.turn
-        if not turn or asks_for_a_summary(request, turn.question):
-            continue
-        if request.tools:
-            each.is_main = len(request.tools) >= tool_counts.setdefault(turn, len(request.tools))
-        else:
-            each.is_main = _prompt(each) in prompts and (not with_tools or each in replied)
-
-
-def _forms(exchanges: list[Exchange], replied: list[Exchange]) -> set[Exchange]:
-    """Requests with one tool, which only gives a title, a route or a summary its shape."""
-    working = replied + [each for each in exchanges if each.reply and each.reply.tool_calls]
-    tools = {name for each in working for name in schemas(each.request.tools)}
-    prompts = set(map(_prompt, working))
-    return {
-        each
-        for each in exchanges
-        if len(each.request.tools) == 1 and tools.isdisjoint(schemas(each.request.tools))
-        if tools or (working and _prompt(each) not in prompts)
-    }
-
-
-def _prompt(exchange: Exchange) -> str:
-    first = exchange.request.messages[0]
-    return re.sub(r"\d", "0", first.content[:20]) if first.role == "system" else ""
 
 
 def _link_by_session(exchanges: list[Exchange]) -> None:

@@ -20,12 +20,14 @@ SHORTENED = re.compile(
 FAILED = re.compile(
     r"error|fail|exception|\bnot?\b|n't|cannot|unable|unknown|invalid|denied|refus|reject|sorry"
     r"|interrupt|cancel|abort|\btimed? ?out|\blost\b|\bstopped|false|uncertain|unclear|missing"
-    r"|unavailable|unreachable|unsuccessful|went wrong|problem|apolog|try again|declined",
+    r"|unavailable|unreachable|unsuccessful|went wrong|problem|apolog|try again|retryable|declined",
     re.IGNORECASE,
 )
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 _LAYOUT = re.compile(
-    r"</?(?:br|p|li|b|i|em|strong|code|pre)\s*/?>|^ *\d+ ?[|\t→]|^\(\d+(?:/\d+)?\)", re.MULTILINE
+    r"</?(?:br|p|li|b|i|em|strong|code|pre)\s*/?>|^ *\d+ ?[|\t→]|^\(\d+(?:/\d+)?\)"
+    r"|^event: \w+$|^data: ",
+    re.MULTILINE,
 )
 _JSON_TEXT = re.compile(r'"(\w+)": ?"((?:[^"\\]|\\.)*)"')
 # JSON writes a character past U+FFFF as two halves, so those are left out with the punctuation.

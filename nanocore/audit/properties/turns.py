@@ -67,8 +67,12 @@ def _needless_failure(run: Run, turn: Turn, last: Exchange) -> str:
         return ""  # nanocore's own states have the cause.
     fix = "Read all that a reply may hold: null content, a chunk with no choices, no arguments."
     if last.answer and not shows(told[-1], last.answer):
-        is_last = last is turn.exchanges[-1]
-        return fix if is_last else "Give the answer, even if a title or a summary then fails."
+        if last is (final := turn.exchanges[-1]):
+            return fix
+        is_asked_again = (
+            final.request.messages[1:] == last.request.messages[1:]
+        )  # For a better one.
+        return "" if is_asked_again else "Give the answer, even if a title or a summary then fails."
     # An agent may end a turn at a call that it distrusts: one that acts, or has an old id.
     calls = run.once(calls_by_exchange).get(last, [])
     are_harmless = all(

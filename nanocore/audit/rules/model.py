@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from nanocore.audit.properties.calls import schemas
-from nanocore.audit.properties.run import asks_for_a_summary
+from nanocore.audit.properties.sides import asks_for_a_summary
 from nanocore.audit.properties.text import text_of
 from nanocore.audit.rules.own_tools import OwnTools
 from nanocore.audit.staging.points import KILL
@@ -137,15 +137,19 @@ class Model:
         """In a long turn, the question itself may have been left out."""
         word = self.question_of(request)
         is_work = self.offers_tools(request) and not asks_for_a_summary(request, self._latest)
+        if not word and [m.role for m in request.messages if m.role != "system"] == ["user"]:
+            is_work &= bool(CODE_WORD.search(text_of(*request.messages)))  # Else it is a warm-up.
         return word or (self._latest if is_work and self._latest in self.topics else "")
 
     def _find_question(self, messages: Sequence[Message]) -> tuple[int, str]:
-        for at in reversed(range(len(messages))):
-            if messages[at].role == "user":
-                places = ((messages[at].content.rfind(word), word) for word in self.topics)
-                if (found := max(places, default=(-1, "")))[0] >= 0:
-                    return at, found[1]
-        return len(messages), ""
+        """The newest since the last answer. A note after it may quote an older one."""
+        found: list[tuple[int, int, str]] = []
+        for at, message in reversed([*enumerate(messages)]):
+            if message.role == "user":
+                found += [(n, at, w) for n, w in enumerate(self.topics) if w in message.content]
+            elif found and isinstance(message, AssistantMessage) and not message.tool_calls:
+                break
+        return max(found)[1:] if found else (len(messages), "")
 
     def _use(self, word: str, index: int, request: LLMRequest) -> None:
         self.topics[word].given[index, self.purpose(request)] += 1

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from nanocore.messages import SystemMessage, UserMessage
-from tests.audit.properties.chat import ANSWER, PROMPT, QUESTION, Chat, kinds
+from tests.audit.properties.chat import ANSWER, PROMPT, QUESTION, TOOLS, Chat, kinds
 
 NEXT, SUMMARY = "And has my teapot been sent?", "The customer is waiting for a kettle."
+MEMORY_TOOLS = [{"function": {"name": name}} for name in ("add_fact", "delete_fact")]
 
 
 def summarise(chat, messages, ending=""):
@@ -235,3 +236,41 @@ def test_a_proxy_sees_what_is_left_out_in_silence(chat, gone, kind):
     del chat.messages[gone]
     chat.exchange("Which is the cheapest?", "The small white one is the cheapest.")
     assert kinds(chat.as_a_proxy_sees_it) == ([f"nothing_forgotten.{kind}"] if kind else [])
+
+
+@pytest.mark.parametrize(
+    ("messages", "tools"),
+    [
+        ([PROMPT, UserMessage("Warm up.")], TOOLS),
+        ([PROMPT, UserMessage(QUESTION), UserMessage("Fasse das Gespräch zusammen.")], TOOLS),
+        ([SystemMessage("You keep a memory."), UserMessage(NEXT)], MEMORY_TOOLS),
+    ],
+)
+def test_a_side_request_may_offer_tools(chat, messages, tools):
+    chat.finishes()
+    chat.user(NEXT)
+    chat.answers("Nothing to note.", messages=messages, tools=tools)
+    chat.finishes("The teapot goes out tomorrow.")
+    assert chat.found == []
+
+
+def test_a_prompt_that_was_handed_over_is_not_missed_when_the_history_is_shortened(chat):
+    chat.finishes()
+    chat.user(NEXT)
+    chat.tool_round()
+    chat.messages[0] = SystemMessage("Write the final answer.")
+    chat.overflows()
+    chat.messages[1:3] = [UserMessage("[Earlier messages omitted]")]
+    chat.finishes("The teapot goes out tomorrow.")
+    assert chat.found == []
+
+
+@pytest.mark.parametrize(("with_its_own", "found"), [("", []), (NEXT, ["separate_sessions"])])
+def test_background_work_for_another_session_is_no_leak(chat, with_its_own, found):
+    chat.finishes()
+    chat.session, chat.messages = "b", [PROMPT]
+    chat.user(NEXT)
+    request = [SystemMessage("Rate the mood."), UserMessage(f"{QUESTION} {with_its_own}")]
+    chat.answers("Calm.", messages=request, tools=())
+    chat.finishes("The teapot goes out tomorrow.")
+    assert chat.found == found

@@ -43,6 +43,7 @@ def test_half_a_reply_is_not_shown_as_whole(chat, shown, is_sound, ending):
         (ANSWER, "\n".join(json.dumps({"type": "delta", "text": c}) for c in ANSWER), []),
         ("It is late.\nIt comes on Monday.", "<p>It is late.<br>It comes on Monday.</p>", []),
         (ANSWER, f"(1/2) {ANSWER[:12]}\n(2/2) {ANSWER[12:]}", []),
+        (ANSWER, f"event: token\ndata: {ANSWER[:9]}\n\nevent: token\ndata: {ANSWER[9:]}", []),
         (ANSWER, ANSWER * 2, ["true_replies.twice"]),
     ],
 )
@@ -58,7 +59,9 @@ def test_the_user_is_shown_the_answer(chat, answer, shown, found):
 def test_a_last_request_may_rewrite_the_answer(chat, asked, found):
     chat.answers()
     reply = "Er hat unser Lager am Montag verlassen."
-    chat.answers(reply, messages=[UserMessage(f"{asked} {ANSWER}")], tools=())
+    request = {"messages": [UserMessage(f"{asked} {ANSWER}")], "tools": ()}
+    chat.fails(500, request=request)
+    chat.answers(reply, **request)
     chat.shows(reply)
     assert chat.found == found
 
@@ -71,6 +74,14 @@ def test_a_footer_on_every_reply_admits_no_cut(chat, more, found):
     chat.answers(HALF, ending="length")
     chat.shows(f"{HALF}{more}\nAI can make errors. 12 tokens")
     assert chat.found == found
+
+
+def test_a_turn_may_fail_when_a_better_model_fails_to_write_the_answer(chat):
+    question = [*chat.messages]
+    chat.answers()
+    chat.fails(500, request={"messages": question, "tools": ()})
+    chat.shows("The model is down.", failed=True)
+    assert chat.found == []
 
 
 def test_a_turn_with_no_answer_does_not_show_the_last_one_again(chat):
