@@ -8,7 +8,7 @@ from nanocore.audit.properties.memory import SHORT_TURN
 from nanocore.audit.properties.property import CannotJudge, Violation, always
 from nanocore.audit.properties.run import Exchange, Run
 from nanocore.audit.properties.sides import SUMMARY
-from nanocore.audit.properties.text import SHORTENED, adds, quoted, text_of
+from nanocore.audit.properties.text import SHORTENED, adds, has, quoted, text_of
 from nanocore.messages import AssistantMessage
 from nanocore.pairing import find_faults
 from nanocore.record import Received, Request
@@ -155,7 +155,7 @@ def _is_trimmed(earlier: Exchange, later: Exchange) -> bool:
 def _turn_after_turn(run: Run) -> list[tuple[Exchange, Exchange]]:
     """The first requests of a chat's turns, in pairs, unless something between forces a change."""
     exchanges = {id(exchange.request): exchange for exchange in run.exchanges}
-    first, pairs = dict[str, Exchange](), []
+    first, pairs, aside = dict[str, Exchange](), [], dict[str, str]()
     for moment in run.record.moments:
         if isinstance(moment, Received) and moment.text.startswith(("/new", "/clear", "/reset")):
             first.pop(moment.session, None)
@@ -164,14 +164,24 @@ def _turn_after_turn(run: Run) -> list[tuple[Exchange, Exchange]]:
             before = now.before
             if now.is_too_long or (not now.is_main and SUMMARY.search(start)):
                 first.pop(now.chat, None)
-            elif now.is_main and (
-                not before or (now.turn is not before.turn if now.turn else before.answer)
-            ):
+            elif not now.is_main:
+                aside[now.chat] = now.answer
+            elif _begins_with_a_summary(now, aside.pop(now.chat, "")):
+                first.pop(now.chat, None)
+            elif not before or (now.turn is not before.turn if now.turn else before.answer):
                 earlier = first.pop(now.chat, None)
                 if not (now.turn and now.turn.overlaps):  # Then it may see half of another turn.
                     pairs += [(earlier, now)] if earlier else []
                     first[now.chat] = now
     return pairs
+
+
+def _begins_with_a_summary(exchange: Exchange, side_answer: str) -> bool:
+    """In whatever language it was asked for, a side request's answer has replaced old messages."""
+    old = exchange.before.request.messages if exchange.before else ()
+    now = exchange.request.messages
+    is_there = bool(side_answer) and has(text_of(*now[:3]), side_answer)
+    return is_there and any(message not in now for message in old[1:3])
 
 
 def _first_change(earlier: Request, later: Request, blur: Callable[[str], str]) -> str:

@@ -274,3 +274,16 @@ def test_background_work_for_another_session_is_no_leak(chat, with_its_own, foun
     chat.answers("Calm.", messages=request, tools=())
     chat.finishes("The teapot goes out tomorrow.")
     assert chat.found == found
+
+
+@pytest.mark.parametrize(("gone", "found"), [(2, []), (0, ["stable_prefix"])])
+def test_only_what_replaces_old_turns_is_a_summary_in_any_language(chat, gone, found):
+    chat.finishes()
+    chat.exchange("Do you sell toasters too?", "Yes, we have three kinds of toaster.")
+    chat.user(NEXT)
+    chat.answers(
+        SUMMARY, messages=[SystemMessage("Fasse zusammen."), *chat.messages[1:3]], tools=()
+    )
+    chat.messages[1 : 1 + gone] = [UserMessage(SUMMARY)]
+    chat.finishes("The teapot goes out tomorrow.")
+    assert chat.found == found
