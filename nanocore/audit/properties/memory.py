@@ -259,7 +259,7 @@ def separate_sessions(run: Run) -> Iterator[Violation]:
         if isinstance(event, Exchange) and not event.is_main:
             # With nothing of this session, it may be another's background work, such as a title.
             sent = text_of(*event.request.messages)
-            texts = texts if any(has(sent, text) for text in own[moment.session][::-1]) else []
+            texts = texts if any(has(sent, text) for text in reversed(own[moment.session])) else []
         for text in texts:
             found = (
                 said for word in by_word.keys() & words(text).split() for said in by_word[word]
