@@ -21,7 +21,7 @@ from nanocore.audit.properties.text import (
     text_of,
     words,
 )
-from nanocore.messages import AssistantMessage, Message
+from nanocore.messages import AssistantMessage, Message, ToolMessage
 from nanocore.record import Moment, Received, Request, Sent
 
 RECENT = 60  # So many summaries, or messages at a request's end, are looked at.
@@ -209,14 +209,17 @@ def _follows_a_summary(exchange: Exchange, sides: deque[Exchange]) -> bool:
 
 
 def _gave_way_to_a_note(said: Said, exchange: Exchange) -> bool:
-    """After an overflow, a result has other words in its place, in any language."""
-    if not (said.role == "tool" and exchange.before and exchange.before.is_too_long):
+    """After an overflow, the message that had it is still there, and says that it is shorter."""
+    if not (exchange.before and exchange.before.is_too_long):
         return False
-    pairs = zip(exchange.before.request.messages, exchange.request.messages, strict=False)
-    return any(
-        now.role == "tool" and said.is_in(was) and len(own_words(now.content, was.content)) > 1
-        for was, now in pairs
-    )
+    was = next((m for m in exchange.before.request.messages if said.is_in(m)), None)
+    return was is not None and any(_is_shortened(was, now) for now in exchange.request.messages)
+
+
+def _is_shortened(was: Message, now: Message) -> bool:
+    if isinstance(was, ToolMessage) and isinstance(now, ToolMessage):  # Any language will do.
+        return was.tool_call_id == now.tool_call_id and len(own_words(now.content, was.content)) > 1
+    return has(now.content, was.content) and adds(now.content, was.content, SHORTENED)
 
 
 def _is_due(said: Said, exchange: Exchange) -> bool:

@@ -205,7 +205,7 @@ class Run:
             if exchange.turn:
                 exchange.turn.exchanges.append(exchange)
         if turns:
-            find_side_requests(exchanges)
+            find_side_requests(exchanges, {received.text for received in self.of(Received)})
             _link_by_session(exchanges)
         else:
             _link_by_reply(exchanges)

@@ -31,7 +31,7 @@ def asks_for_a_summary(request: Request | LLMRequest, question: str) -> bool:
     )
 
 
-def find_side_requests(exchanges: list[Exchange]) -> None:
+def find_side_requests(exchanges: list[Exchange], questions: set[str]) -> None:
     """Main requests offer the tools. Without tools, they are like those that gave a reply."""
     readable = [e for e in exchanges if e.request.messages and not (e.turn and e is e.turn.rewrite)]
     replied = {each for each in readable if each.turn and each.turn.showed(each.answer)}
@@ -49,7 +49,9 @@ def find_side_requests(exchanges: list[Exchange]) -> None:
         request, turn = each.request, each.turn
         if not turn or asks_for_a_summary(request, turn.question):
             continue
-        if each not in replied and _is_about_something_else(each, turn):
+        # Where messages queue up, a turn may be about another than the latest.
+        is_work = each in replied or request.messages[-1].content in questions
+        if not is_work and _is_about_something_else(each, turn):
             continue
         if request.tools:
             each.is_main = len(request.tools) >= tool_counts.setdefault(turn, len(request.tools))

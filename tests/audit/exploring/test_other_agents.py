@@ -7,6 +7,7 @@ from nanocore.audit.auditing import get_to_know
 from nanocore.audit.exploring.conversation import Conversation, ModelReply, ToolCall, UserMessage
 from nanocore.audit.exploring.generating import generate
 from nanocore.audit.exploring.scripting import Script
+from nanocore.workbook import lab
 from tests.audit.exploring.searches import EDITS, LEDGER, SOUND, planted, until_found
 from tests.audit.properties.chat import as_a_proxy_sees
 
@@ -63,3 +64,9 @@ def test_a_proxy_s_view_of_a_sound_agent_s_bad_day_gets_no_finding(path):
     known = get_to_know(AgentFile(path), 1, PROPERTIES.values())
     for seed in ("1 8", "1 28"):  # In these the context overflows again and again.
         assert judge(as_a_proxy_sees(known.run(Script(generate(seed)).case))) == []
+
+
+def test_a_turn_is_followed_while_later_messages_queue_up():
+    cut = UserMessage(during_a_turn=True, replies=(ModelReply(fault="cut"),))
+    case = Conversation((UserMessage(), cut, UserMessage(during_a_turn=True)))
+    assert run_case(lab.Runtime(), case).bugs == []

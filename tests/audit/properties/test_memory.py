@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from nanocore.messages import SystemMessage, UserMessage
+from nanocore.messages import AssistantMessage, SystemMessage, UserMessage
 from tests.audit.properties.chat import ANSWER, PROMPT, QUESTION, TOOLS, Chat, kinds
 
 NEXT, SUMMARY = "And has my teapot been sent?", "The customer is waiting for a kettle."
@@ -287,3 +287,18 @@ def test_only_what_replaces_old_turns_is_a_summary_in_any_language(chat, gone, f
     chat.messages[1 : 1 + gone] = [UserMessage(SUMMARY)]
     chat.finishes("The teapot goes out tomorrow.")
     assert chat.found == found
+
+
+@pytest.mark.parametrize(("note", "is_sound"), [(" [Shortened.]", True), ("", False)])
+def test_the_end_of_a_continued_reply_may_be_shortened_away(chat, note, is_sound):
+    start = "Let me tell you all that I have found out about that kettle of yours."
+    chat.answers(start, ending="length")
+    chat.messages.append(UserMessage("Continue."))
+    chat.answers()
+    chat.shows(start + ANSWER)
+    chat.messages[2:] = [AssistantMessage(start + ANSWER)]
+    chat.user(NEXT)
+    chat.overflows()
+    chat.messages[2] = AssistantMessage(start + note)
+    chat.finishes("The teapot goes out tomorrow.")
+    assert (chat.found == []) == is_sound
