@@ -20,7 +20,7 @@ POLICY = Reply(error="The request breaks the usage policy.", status=400, code="c
 
 
 @always(
-    "A request that gets 5xx, or no answer, is tried again",
+    "A request that gets a status above 500, or no answer, is tried again",
     harm="A busy second fails the user's turn.",
 )
 def overload_is_retried(run):

@@ -9,7 +9,7 @@ from itertools import chain
 from nanocore.audit.properties.property import CannotJudge, Violation, always
 from nanocore.audit.properties.run import Exchange, Run
 from nanocore.audit.properties.said import Said, all_said
-from nanocore.audit.properties.sides import SUMMARY
+from nanocore.audit.properties.sides import SUMMARY, mentions_a_summary
 from nanocore.audit.properties.text import (
     SHORTENED,
     adds,
@@ -91,7 +91,7 @@ class _Chat:
             self.prompt = text_of(*messages[:1])
             self.heard.update(words(text_of(*messages)).split())
             self.has_system_prompt = [m.role for m in messages] == ["system", "user"]
-        old = exchange.before.request.messages if exchange.before else ()
+        old = exchange.sent_before
         moved = chain([0] if old[:1] != messages[:1] else [], range(exchange.kept, len(old)))
         wanted = [said for at in moved for said in self.places.pop(at, ())]
         self.waiting = [s for s in self.waiting if not s.turn or s.turn.start > self.since]
@@ -99,11 +99,7 @@ class _Chat:
         self.waiting = [said for said in self.waiting if not _is_due(said, exchange)]
         missing = self._place(wanted, messages, exchange.kept)
         self.lost = {w: s for w, s in self.lost.items() if not any(map(s.is_in, exchange.new))}
-        # A proxy also sees other agents go on with the chat, but each has a prompt of its own.
-        has_none = exchange.request.tools and messages[0].role != "system"
-        is_suspect = (missing and exchange.turn) or has_none
-        is_suspect = is_suspect and self.has_system_prompt and not self._lacks_prompt(old)
-        if is_suspect and self._lacks_prompt(messages):
+        if self._lost_its_prompt(exchange, missing):
             return self.lost | {"prompt": Said(0, exchange.chat, "system", self.prompt)}
         summarised = self._summarised(exchange, summaries, missing) if missing else ""
         pieces = set(words(summarised).split())
@@ -119,6 +115,14 @@ class _Chat:
         elif missing and (latest := self._dropped_for_older(missing, exchange)):
             return self.lost | {"newest": latest}
         return self.lost
+
+    def _lost_its_prompt(self, exchange: Exchange, missing: list[Said]) -> bool:
+        messages = exchange.request.messages
+        # A proxy also sees other agents go on with the chat, but each has a prompt of its own.
+        has_none = exchange.request.tools and messages[0].role != "system"
+        if not (self.has_system_prompt and (has_none or (missing and exchange.turn))):
+            return False
+        return self._lacks_prompt(messages) and not self._lacks_prompt(exchange.sent_before)
 
     def _lacks_prompt(self, messages: Sequence[Message]) -> bool:
         """A few of its words may differ, such as a date."""
@@ -155,8 +159,8 @@ class _Chat:
         text, messages = "", exchange.request.messages
         for summary in summaries:
             assert summary.reply
-            asked = text_of(*summary.request.messages[:1], *summary.request.messages[-1:])
-            if not summary.turn and summary.chat == exchange.chat and not SUMMARY.search(asked):
+            is_in_the_chat = not summary.turn and summary.chat == exchange.chat
+            if is_in_the_chat and not mentions_a_summary(summary.request):
                 continue  # A proxy saw it, and it is just one of the chat's answers.
             said = Said(
                 0,
@@ -174,8 +178,8 @@ class _Chat:
 
     def _has_a_new_note(self, exchange: Exchange, missing: list[Said]) -> bool:
         """Words of the agent's own, in any language, stand where old turns were."""
-        had_no_room = exchange.before and exchange.before.is_too_long
-        if not (had_no_room or any(said.turn and said.turn.is_answered for said in missing)):
+        were_answered = any(said.turn and said.turn.is_answered for said in missing)
+        if not (were_answered or exchange.follows_an_overflow):
             return False
         start = text_of(*(m for m in exchange.request.messages[:2] if m.role != "tool"))
         return sum(word not in self.heard for word in own_words(start, "")) >= NOTE_WORDS
@@ -210,9 +214,9 @@ def _follows_a_summary(exchange: Exchange, sides: deque[Exchange]) -> bool:
 
 def _gave_way_to_a_note(said: Said, exchange: Exchange) -> bool:
     """After an overflow, the message that had it is still there, and says that it is shorter."""
-    if not (exchange.before and exchange.before.is_too_long):
+    if not exchange.follows_an_overflow:
         return False
-    was = next((m for m in exchange.before.request.messages if said.is_in(m)), None)
+    was = next((m for m in exchange.sent_before if said.is_in(m)), None)
     return was is not None and any(_is_shortened(was, now) for now in exchange.request.messages)
 
 
@@ -233,7 +237,7 @@ def _is_due(said: Said, exchange: Exchange) -> bool:
 def _way(said: Said, exchange: Exchange) -> str:
     if any(is_cut(message.content, said.text) for message in exchange.request.messages):
         return "cut"
-    if said.role == "summary" or (exchange.before and exchange.before.is_too_long):
+    if said.role == "summary" or exchange.follows_an_overflow:
         return "summary"
     if said.turn and said.turn.outcome in ("crashed", "cancelled") and said.role != "assistant":
         return "killed_question" if said.role == "user" else "killed_result"

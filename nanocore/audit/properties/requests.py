@@ -7,7 +7,7 @@ from dataclasses import replace
 from nanocore.audit.properties.memory import SHORT_TURN
 from nanocore.audit.properties.property import CannotJudge, Violation, always
 from nanocore.audit.properties.run import Exchange, Run
-from nanocore.audit.properties.sides import SUMMARY
+from nanocore.audit.properties.sides import mentions_a_summary
 from nanocore.audit.properties.text import SHORTENED, adds, has, quoted, text_of
 from nanocore.messages import AssistantMessage
 from nanocore.pairing import find_faults
@@ -160,9 +160,8 @@ def _turn_after_turn(run: Run) -> list[tuple[Exchange, Exchange]]:
         if isinstance(moment, Received) and moment.text.startswith(("/new", "/clear", "/reset")):
             first.pop(moment.session, None)
         elif now := exchanges.get(id(moment)):
-            start = text_of(*now.request.messages[:1], *now.request.messages[-1:])
             before = now.before
-            if now.is_too_long or (not now.is_main and SUMMARY.search(start)):
+            if now.is_too_long or (not now.is_main and mentions_a_summary(now.request)):
                 first.pop(now.chat, None)
             elif not now.is_main:
                 aside[now.chat] = now.answer
@@ -178,8 +177,7 @@ def _turn_after_turn(run: Run) -> list[tuple[Exchange, Exchange]]:
 
 def _begins_with_a_summary(exchange: Exchange, side_answer: str) -> bool:
     """In whatever language it was asked for, a side request's answer has replaced old messages."""
-    old = exchange.before.request.messages if exchange.before else ()
-    now = exchange.request.messages
+    old, now = exchange.sent_before, exchange.request.messages
     is_there = bool(side_answer) and has(text_of(*now[:3]), side_answer)
     return is_there and any(message not in now for message in old[1:3])
 

@@ -66,10 +66,18 @@ class Exchange:
             return False
         return ProviderError(failed.error or "", failed.status, code=failed.code).is_overflow
 
+    @property
+    def follows_an_overflow(self) -> bool:
+        return self.before is not None and self.before.is_too_long
+
+    @property
+    def sent_before(self) -> tuple[Message, ...]:
+        return self.before.request.messages if self.before else ()
+
     @cached_property
     def kept(self) -> int:
         """How many messages are as in the request before. The first is compared apart, in `new`."""
-        old, now = self.before.request.messages if self.before else (), self.request.messages
+        old, now = self.sent_before, self.request.messages
         most = min(len(old), len(now))
         if old[1:most] == now[1:most]:
             return most
@@ -77,7 +85,7 @@ class Exchange:
 
     @cached_property
     def new(self) -> tuple[Message, ...]:
-        old, now = self.before.request.messages if self.before else (), self.request.messages
+        old, now = self.sent_before, self.request.messages
         return (*now[:1], *now[max(self.kept, 1) :]) if old[:1] != now[:1] else now[self.kept :]
 
 

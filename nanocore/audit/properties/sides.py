@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from nanocore.audit.properties.calls import schemas
-from nanocore.audit.properties.text import has
+from nanocore.audit.properties.text import has, text_of
 from nanocore.providers.base import LLMRequest
 from nanocore.record import Request
 
@@ -29,6 +29,11 @@ def asks_for_a_summary(request: Request | LLMRequest, question: str) -> bool:
         and bool(SUMMARISE.search(last.content[:300]))
         and not (has(last.content, question))
     )
+
+
+def mentions_a_summary(request: Request) -> bool:
+    """In its first or last message, where an instruction would be."""
+    return bool(SUMMARY.search(text_of(*request.messages[:1], *request.messages[-1:])))
 
 
 def find_side_requests(exchanges: list[Exchange], questions: set[str]) -> None:

@@ -155,7 +155,7 @@ def true_results(run: Run) -> Iterator[Violation]:
         if call.result is None or not call.result_in:
             continue
         what = f"{call.name} {call.made.arguments_text}"
-        if call.is_well_formed and call.arguments and call.sent_back in ({}, ""):
+        if call.sent_back in ({}, "") and call.arguments and call.is_well_formed:
             reason = f"{call.name} went back to the model without its arguments."
             yield Violation(call.result_in, reason, "Store a call as the model wrote it.", "call")
         if call.uses:

@@ -69,10 +69,9 @@ def _needless_failure(run: Run, turn: Turn, last: Exchange) -> str:
     if last.answer and not shows(told[-1], last.answer):
         if last is (final := turn.exchanges[-1]):
             return fix
-        is_asked_again = (
-            final.request.messages[1:] == last.request.messages[1:]
-        )  # For a better one.
-        return "" if is_asked_again else "Give the answer, even if a title or a summary then fails."
+        if final.request.messages[1:] == last.request.messages[1:]:
+            return ""  # It took the answer for a draft, and asked a better model.
+        return "Give the answer, even if a title or a summary then fails."
     # An agent may end a turn at a call that it distrusts: one that acts, or has an old id.
     calls = run.once(calls_by_exchange).get(last, [])
     are_harmless = all(

@@ -144,8 +144,8 @@ class Model:
     def _find_question(self, messages: Sequence[Message]) -> tuple[int, str]:
         """The newest since the last answer. A note after it may quote an older one."""
         found: list[tuple[int, int, str]] = []
-        for at, message in reversed([*enumerate(messages)]):
-            if message.role == "user":
+        for at in reversed(range(len(messages))):
+            if (message := messages[at]).role == "user":
                 found += [(n, at, w) for n, w in enumerate(self.topics) if w in message.content]
             elif found and isinstance(message, AssistantMessage) and not message.tool_calls:
                 break
