@@ -1,16 +1,18 @@
 """Whether a run came to the situation that its rule is about. The properties judge the rest."""
 
 from nanocore.audit.properties.calls import Call
+from nanocore.audit.properties.notes import NOT_SERVED
 from nanocore.audit.properties.property import CannotJudge
 from nanocore.audit.properties.run import Run
 from nanocore.audit.properties.text import shows, text_of
 from nanocore.audit.rules.model import Model, code_word
 from nanocore.audit.staging.scenario import ScriptedTool
 from nanocore.messages import ToolCall
-from nanocore.record import Crashed, Failure, Moment, Received, Request, Sent, ToolStart
+from nanocore.record import Crashed, Failure, Moment, Note, Received, Request, Sent, ToolStart
 from nanocore.record.record import M
 
 NO_HISTORY = "it keeps no history"
+RIGHT_PATH = "POST to your format's path, such as chat/completions."
 NO_TOOLS = "it offered no tools"
 OWN_TOOLS = "it offered only tools of its own"
 
@@ -58,7 +60,9 @@ class Trial:
         if any(mentions(request, question) for request in self.run.of(Request)):
             raise CannotJudge("a message reached the model, but without the tools")
         if not self.run.of(Request):
-            raise Unmet(self.end(question), "The model was never asked.", "Send it the message.")
+            paths = (note.text for note in self.run.of(Note) if note.text.startswith(NOT_SERVED))
+            fix = next((f"It {path}. {RIGHT_PATH}" for path in paths), "Send it the message.")
+            raise Unmet(self.end(question), "The model was never asked.", fix)
         reason = f"After {after_what}, a message never reached the model."
         raise Unmet(self.end(question), reason, "Leave a chat usable, however its last turn ended.")
 

@@ -44,6 +44,12 @@ def test_a_right_answer_keeps_its_mark_when_a_busy_computer_holds_up_its_event_l
     assert checked("38", source, only="test_a_command_has_limits").first_failed is None
 
 
+def test_a_wrong_path_is_named_beside_the_right_one():
+    source = solution("31").replace('"chat/completions"', '"completions"')
+    message = checked("31", source, only="test_it_answers").first_failed.failure.message
+    assert "POST /v1/completions" in message and "chat/completions" in message
+
+
 def test_stages_come_in_the_order_of_their_numbers():
     assert [stage.number for stage in STAGES] == [*map(str, range(31, 41))]
 
